@@ -1,0 +1,1 @@
+"""Point-in-time market forecasts from exact nearest neighbours."""

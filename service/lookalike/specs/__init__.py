@@ -1,0 +1,1 @@
+"""What users send and get back, defined once for the server, the SDK and the library."""
