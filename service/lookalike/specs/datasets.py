@@ -1,0 +1,81 @@
+"""How a file is to be read, and how each of its columns was read."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from lookalike.specs.times import Span
+
+ColumnType = Literal["number", "text", "time", "boolean"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+DecimalMark = Literal[".", ","]
+
+
+class ReadOptions(BaseModel):
+    """Flat, so that the same names serve as query parameters, keywords and flags."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    time: str | None = Field(
+        default=None,
+        description="The column that says when each row's values were known. "
+        "Join a date column and a time-of-day column as 'Date+Time'.",
+    )
+    entity: str | None = Field(default=None, description="The column of tickers or other ids.")
+    known_after: Span | None = Field(
+        default=None, description="A span added to every time, for bars stamped at their open."
+    )
+    timezone: str | None = Field(
+        default=None,
+        description="The zone of times that have no offset, such as America/New_York. "
+        "UTC by default.",
+    )
+    date_order: DateOrder | None = Field(
+        default=None, description="Settles dates such as 01/02/2020: dmy, mdy or ymd."
+    )
+    time_format: str | None = Field(
+        default=None,
+        description="The time column's strftime format, or its epoch unit: s, ms, us or ns.",
+    )
+    decimal: DecimalMark | None = Field(
+        default=None, description="The decimal mark, which settles numbers such as 1,234."
+    )
+    names: str | None = Field(
+        default=None, description="Comma-separated column names, for a file without a header."
+    )
+    text: str | None = Field(
+        default=None, description="Comma-separated columns to keep as text, whatever they hold."
+    )
+    missing: str | None = Field(
+        default=None, description="Comma-separated words or numbers that also mean 'no value'."
+    )
+    table: int | None = Field(
+        default=None, ge=1, description="Which table or sheet to read, counting from 1."
+    )
+
+
+class ColumnInfo(BaseModel):
+    """One column. The fields after `missing` are the conventions that appends inherit."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    name: str
+    type: ColumnType
+    read_as: str = Field(default="", description="How the column was read, in words.")
+    missing: int = 0
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+    time_format: str | None = None
+    timezone: str | None = None
+    known_after: Span | None = None
+    missing_words: tuple[str, ...] = ()
+
+
+class ReadLimits(BaseModel):
+    """Input past these is refused. The defaults admit a 3M-row, 100-column panel."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    decoded_bytes: int = Field(default=8 * 2**30, ge=1)
+    columns: int = Field(default=10_000, ge=1)
+    json_depth: int = Field(default=8, ge=2)

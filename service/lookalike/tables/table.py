@@ -1,0 +1,83 @@
+"""A typed table, and how users' column names are matched to it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+import polars as pl
+
+from lookalike.errors import InvalidInputError
+from lookalike.specs.datasets import ColumnInfo, ColumnType
+
+TIME = pl.Datetime("us", "UTC")
+DTYPES: dict[ColumnType, pl.DataType] = {
+    "number": pl.Float64(),
+    "text": pl.String(),
+    "time": TIME,
+    "boolean": pl.Boolean(),
+}
+POSITION = "__row__"  # the column of a delta that says where each row goes
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows in arrival order, so that `row` is a position. Missing values are null, never NaN."""
+
+    frame: pl.DataFrame
+    time: str | None
+    entity: str | None
+    columns: tuple[ColumnInfo, ...]
+
+    @property
+    def key(self) -> list[str]:
+        """The columns that identify a row; none if the table is untimed."""
+        return [name for name in (self.time, self.entity) if name] if self.time else []
+
+    def resolve(self, name: str) -> str:
+        """The stored spelling of a column name, or an error that lists near names."""
+        return resolve(name, self.frame.columns)
+
+    def column(self, name: str) -> ColumnInfo:
+        """The description of the column that `name` resolves to."""
+        return self.columns[self.frame.get_column_index(self.resolve(name))]
+
+
+def fold(name: str) -> str:
+    """A name without letter case, spaces, underscores or MetaTrader's angle brackets."""
+    return "".join(name.casefold().replace("_", " ").split()).strip("<>")
+
+
+def find(name: str, names: Sequence[str]) -> str | None:
+    """The one of `names` that `name` means: itself, or else the only one that folds alike."""
+    if name in names:
+        return name
+    alike = [other for other in names if fold(other) == fold(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def resolve(name: str, names: Sequence[str]) -> str:
+    """As `find`, but an error that lists near names if there is none."""
+    if (found := find(name, names)) is not None:
+        return found
+    close = get_close_matches(fold(name)[:80], [fold(other)[:80] for other in names])
+    near = [other for other in names if fold(other) in close]
+    advice = f"did you mean {listed(near)}?" if near else f"the columns are {listed(names)}."
+    raise InvalidInputError(f"There is no column {quoted(name)}; {advice}")
+
+
+def quoted(value: object) -> str:
+    """A user's text for a message, short and on one line."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first names of a list, for a message."""
+    shown = ", ".join(quoted(name) for name in names[:20])
+    return shown if len(names) <= 20 else f"{shown} and {len(names) - 20} more"
+
+
+def describe_key(frame: pl.DataFrame, key: Sequence[str]) -> str:
+    """The time and entity of a frame's first row, for a message."""
+    time = f"time {frame[key[0]].dt.to_string('%Y-%m-%dT%H:%M:%S%.fZ')[0]}"
+    return time if len(key) == 1 else f"{time} and entity {quoted(frame[key[1]][0])}"
