@@ -36,3 +36,31 @@ class TooLargeError(LookalikeError):
 
 class DeviceError(LookalikeError):
     """The engine or device that was asked for cannot be used."""
+
+
+class StorageError(LookalikeError):
+    """The data directory is full, damaged, in use or of another format."""
+
+    status = 507
+
+
+class BusyError(LookalikeError):
+    """The server's queue is full. Nothing was done, so the request may be sent again."""
+
+    status = 503
+
+
+class AuthenticationError(LookalikeError):
+    """The API key is missing or wrong."""
+
+    status = 401
+
+
+class ForbiddenError(LookalikeError):
+    """The key may only read, or a server without a key was addressed from another site."""
+
+    status = 403
+
+
+class UnreachableError(LookalikeError, ConnectionError):
+    """The client got no answer from the server."""
