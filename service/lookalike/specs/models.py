@@ -1,0 +1,268 @@
+"""A model's spec, the requests that a model answers, and its replies."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from lookalike.errors import InvalidInputError
+from lookalike.specs.times import Moment, Span
+
+Task = Literal["regression", "classification"]
+Scaler = Literal["standard", "robust", "minmax", "none", "quantile", "rank"]
+MetricName = Literal["euclidean", "manhattan", "cosine", "mahalanobis", "matrix"]
+Weights = Literal["uniform", "distance"]
+Aggregation = Literal["mean", "median"]
+Label = str | bool | float
+
+MOST_FEATURES = 4096
+MOST_BARS = 100_000_000
+Neighbors = Annotated[int, Field(ge=1, le=1_000_000, strict=True)]
+Bars = Annotated[int, Field(ge=0, le=MOST_BARS, strict=True)]
+FeatureWeight = Annotated[float, Field(ge=0, le=1e50)]
+MatrixEntry = Annotated[float, Field(ge=-1e50, le=1e50)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class States(_Strict):
+    """The columns from which market states and forward targets are derived."""
+
+    price: str = Field(description="A column of positive prices, adjusted for splits.")
+    volume: str | None = Field(None, description="A column of volumes; 0 counts as missing.")
+
+
+class _ModelFields(_Strict):
+    dataset: str | None = Field(None, description="The dataset to fit on. Absent in process.")
+    features: list[str] | None = Field(
+        None,
+        min_length=1,
+        max_length=MOST_FEATURES,
+        description="The columns that describe a state. Optional with `states`.",
+    )
+    target: str | None = Field(
+        None, description="The column to forecast. With `states` it defaults to `forward_return`."
+    )
+    states: States | None = Field(None, description="Derive features and targets from prices.")
+    task: Task | None = Field(
+        None, description="By default regression for a number, classification for anything else."
+    )
+    k: Neighbors = Field(20, description="How many neighbours make a forecast.")
+
+    label_time: str | None = Field(None, description="The column of when each label was known.")
+    horizon: Annotated[Bars, Field(ge=1)] | Span | None = Field(
+        None,
+        description="How long a label takes to be known: a number of the entity's rows, or a "
+        "calendar span such as `30d`.",
+    )
+    target_timing: Literal["forward", "trailing"] | None = Field(
+        None,
+        description="`forward`: the cell holds the later outcome. `trailing`: the cell describes "
+        "its own row's period, so the label is read `horizon` later.",
+    )
+    lags: dict[str, Bars] = Field({}, description="Read a feature from that many rows earlier.")
+    embargo: Span | None = Field(None, description="A wait after a label is known.")
+    window: Span | None = Field(None, description="Use only rows that became usable this recently.")
+    refit_every: Literal["auto"] | Span | Annotated[list[Moment], Field(min_length=1)] = Field(
+        "auto",
+        description="When the scaler is relearned: at each calendar period's start, at the listed "
+        "times, or (`auto`) whenever the rows have grown by a tenth.",
+    )
+    pool: Literal["usable", "fold"] = Field(
+        "usable", description="Search every row usable as of the query, or only its fold's rows."
+    )
+    within: str | None = Field(
+        None, description="Draw neighbours only from rows with the query's value of this column."
+    )
+
+    scaler: Scaler = Field("standard", description="How features are put on one scale.")
+    metric: MetricName = Field("euclidean", description="The distance between scaled states.")
+    matrix: list[list[MatrixEntry]] | None = Field(
+        None, description="A positive semi-definite M: the distance is sqrt(gap' M gap)."
+    )
+    feature_weights: dict[str, FeatureWeight] | list[FeatureWeight] | None = Field(
+        None, description="Multipliers of the scaled features, by name (default 1) or in order."
+    )
+    missing: Literal["drop", "median"] | None = Field(
+        None,
+        description="Leave out rows with a missing feature, or fill with the fold's median. "
+        "Unsaid, it is `drop`, but an error if that would lose most rows.",
+    )
+
+    weights: Weights = Field("uniform", description="Equal weights, or 1 / distance.")
+    aggregation: Aggregation = Field("mean", description="How targets make a prediction.")
+    quantiles: list[Annotated[float, Field(gt=0, lt=1)]] = Field(
+        [0.1, 0.5, 0.9], min_length=1, max_length=99, description="The levels to report."
+    )
+    spacing: Bars = Field(
+        0, description="Skip rows within this many bars of a nearer neighbour of the same entity."
+    )
+    max_distance: float | None = Field(None, ge=0, description="Leave out farther neighbours.")
+    shrinkage: float = Field(
+        0, ge=0, le=1, description="The share of a prediction taken from the historical mean."
+    )
+
+
+class ModelSpec(_ModelFields):
+    """What to forecast, from which features, and when each label was known."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {"dataset": "spx", "states": {"price": "Close"}, "horizon": 21, "k": 50},
+                {
+                    "dataset": "spx",
+                    "features": ["vol", "ret"],
+                    "target": "fwd",
+                    "horizon": 21,
+                    "target_timing": "forward",
+                    "k": 50,
+                },
+            ]
+        }
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _matrix_implies_its_metric(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("matrix") is not None:
+            return {"metric": "matrix", **given}
+        return given
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.states is None and (self.features is None or self.target is None):
+            raise ValueError("Give `features` and `target`, or `states` to derive them.")
+        if self.horizon is not None and self.label_time is not None:
+            raise ValueError("Give `horizon` or `label_time`, not both.")
+        if (self.metric == "matrix") != (self.matrix is not None):
+            raise ValueError("`matrix` and the metric 'matrix' go together; give both or neither.")
+        for name in ("horizon", "window", "refit_every"):
+            if getattr(self, name) == Span():
+                raise ValueError(f"`{name}` must be longer than zero.")
+        period = self.refit_every
+        if isinstance(period, Span) and period.months and period.microseconds:
+            raise ValueError("`refit_every` must be whole months or a fixed length, not a mix.")
+        return self
+
+
+class RefitRequest(_ModelFields):
+    """Changes to a model's spec. A field that is not sent keeps its value."""
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{}, {"k": 100}, {"cutoff": "2019-12-31"}]}
+    )
+
+    cutoff: Moment | None = Field(None, description="Use only what was known by this time.")
+
+    def apply(self, spec: ModelSpec) -> ModelSpec:
+        """The spec with the fields that were sent replaced."""
+        changes = {name: getattr(self, name) for name in self.model_fields_set - {"cutoff"}}
+        kept = {name: getattr(spec, name) for name in spec.model_fields_set}
+        for pair in ({"metric", "matrix"}, {"horizon", "label_time"}):
+            if any(changes.get(name) not in (None, "matrix") for name in pair):
+                kept = {name: value for name, value in kept.items() if name not in pair}
+        try:
+            return ModelSpec.model_validate(kept | changes)
+        except ValidationError as error:
+            cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise InvalidInputError(cause) from None
+
+
+class PredictRequest(_Strict):
+    """The states to forecast, or to find neighbours for."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{}, {"queries": [{"vol": 0.2, "ret": -0.01}], "as_of": "2008-10-01"}]
+        }
+    )
+
+    queries: list[dict[str, Any] | list[Any]] | None = Field(
+        None,
+        description="Objects by feature name, or arrays in feature order. Without them: the "
+        "states stored at the latest time at or before `as_of`.",
+    )
+    as_of: Moment | list[Moment | None] | None = Field(
+        None, description="Use only what was known then: one time, or one per query."
+    )
+    k: Neighbors | None = Field(None, description="Instead of the model's k.")
+    version: int | None = Field(None, ge=1, description="Instead of the newest version.")
+
+
+class FitSummary(BaseModel):
+    """What a fit made of its dataset."""
+
+    features: list[str] = Field(description="In the order of array queries.")
+    target: str
+    task: Task
+    rows: int = Field(description="Stored rows, up to the cutoff if there is one.")
+    rows_used: int = Field(description="Labelled rows that can be neighbours.")
+    rows_unlabelled: int = Field(description="Rows left out because they have no label yet.")
+    rows_dropped: int = Field(description="Labelled rows left out for a missing feature.")
+    missing: dict[str, int] = Field(description="Labelled rows that lack each feature, if any do.")
+    live_rows: int = Field(description="The rows of the live fold.")
+    cutoffs: int = Field(description="How many cutoffs the stored history has.")
+    ignored_features: list[str] = Field(description="Features that are constant in the live fold.")
+
+
+class _Result(BaseModel):
+    time: datetime | None = Field(None, description="A stored state's time.")
+    entity: str | None = Field(None, description="A stored state's entity.")
+    cutoff: datetime | None = Field(None, description="The fold's cutoff; null for the live fold.")
+    ignored_features: list[str] | None = Field(None, description="Constant in the query's fold.")
+    reason: str | None = Field(None, description="Why there is no answer.")
+
+
+class Forecast(_Result):
+    """One query's forecast."""
+
+    prediction: Label | None = Field(description="Null if there is a `reason`.")
+    std: float | None = Field(None, description="Weighted population deviation of the targets.")
+    quantiles: dict[str, float] | None = Field(None, description="Of the targets, by level.")
+    probabilities: dict[str, float] | None = Field(None, description="Each class's share of votes.")
+    tie: bool | None = Field(None, description="Whether classes tied, so that the nearest won.")
+    k_used: int | None = Field(None, description="Below k only under `max_distance`.")
+    effective_k: float | None = Field(
+        None, description="Independent observations, given the weights and overlapping labels."
+    )
+    novelty: float | None = Field(
+        None, description="The k-th neighbour's distance over the fold's usual; 1 is ordinary."
+    )
+
+
+class Neighbor(BaseModel):
+    """A stored row near the query."""
+
+    row: int = Field(description="Its 0-based arrival number in the dataset.")
+    time: datetime | None
+    entity: str | None
+    distance: float
+    weight: float = Field(description="Its share of the forecast.")
+    target: Label
+
+
+class Neighborhood(_Result):
+    """One query's neighbours, nearest first."""
+
+    neighbors: list[Neighbor] = Field(description="Empty if there is a `reason`.")
+
+
+class _Reply(BaseModel):
+    model: str
+    version: int
+    device: str = Field(description="Where the search ran.")
+
+
+class PredictReply(_Reply):
+    """A forecast per query, in order."""
+
+    results: list[Forecast]
+
+
+class NeighborsReply(_Reply):
+    """A neighbourhood per query, in order."""
+
+    results: list[Neighborhood]
