@@ -1,0 +1,46 @@
+"""What an engine owes the index: likely rows, and a floor under the scores of all the others."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lookalike.search.metric import Floats
+from lookalike.search.space import Batch, Space
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """Candidates per query, in any order, with -1 in unused places.
+
+    No other row in a query's range scored under its floor, which is infinite if there is none.
+    """
+
+    rows: NDArray[np.int32]  # (queries, any)
+    floors: Floats
+
+
+def join(proposals: Sequence[Proposal]) -> Proposal:
+    """Pool what was proposed for the same queries from separate stretches of the rows."""
+    if len(proposals) == 1:
+        return proposals[0]
+    floors = np.minimum.reduce([proposal.floors for proposal in proposals])
+    return Proposal(np.hstack([proposal.rows for proposal in proposals]), floors)
+
+
+class Engine(Protocol):
+    rounding: float  # See `lookalike.search.space`.
+
+    def propose(self, batch: Batch, count: int) -> Proposal:
+        """About the `count` best-scoring rows in each query's range."""
+
+
+@dataclass(frozen=True)
+class Route:
+    """An engine on a device, ready to be built for some rows."""
+
+    engine: str
+    device: str
+    build: Callable[[Space], Engine]

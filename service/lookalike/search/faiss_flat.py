@@ -1,0 +1,39 @@
+"""The FAISS engine: a flat scan, called once for each distinct scale and range."""
+
+from itertools import pairwise
+
+import faiss
+import numpy as np
+
+from lookalike.search.engine import Proposal
+from lookalike.search.space import Batch, Space, float32_rounding
+
+
+class FaissEngine:
+    def __init__(self, space: Space) -> None:
+        self.rounding = float32_rounding(space.width)
+        self._rows = space.projected()
+        self._metric = faiss.METRIC_L1 if space.manhattan else faiss.METRIC_L2
+
+    def propose(self, batch: Batch, count: int) -> Proposal:
+        rows = np.full((len(batch.lo), count), -1, np.int32)
+        floors = np.full(len(batch.lo), np.inf)
+        for group in _stretches(np.diff(batch.groups) != 0, 0):
+            first = batch.lo[group].min()
+            weighed = self._rows[first : batch.hi[group].max()] * batch.weights[group.start]
+            changes = (np.diff(batch.lo[group]) != 0) | (np.diff(batch.hi[group]) != 0)
+            for some in _stretches(changes, group.start):
+                lo, hi = batch.lo[some.start], batch.hi[some.start]
+                if hi - lo <= count:
+                    rows[some, : hi - lo] = np.arange(lo, hi)
+                    continue
+                among = weighed[lo - first : hi - first]
+                scores, found = faiss.knn(batch.points[some], among, count, self._metric)
+                rows[some], floors[some] = found + lo, scores[:, -1]
+        return Proposal(rows, floors)
+
+
+def _stretches(changes: np.ndarray, start: int) -> list[slice]:
+    """The slices between changes, where `changes[i]` parts item i from item i + 1."""
+    cuts = [0, *(np.flatnonzero(changes) + 1).tolist(), len(changes) + 1]
+    return [slice(start + first, start + end) for first, end in pairwise(cuts)]

@@ -1,0 +1,177 @@
+"""Exact search: an engine proposes, float64 ranks, and whatever is not proven is searched again."""
+
+import threading
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lookalike.search import exact
+from lookalike.search.engine import Engine, Route
+from lookalike.search.metric import Floats, Integers, Metric
+from lookalike.search.queries import Queries
+from lookalike.search.space import Space
+
+MAX_ROWS = 2**31 - 2**24  # Engines number rows in int32 and may look a little past the last.
+_CANDIDATES_AT_ONCE = 1 << 23
+_WIDENING = 8
+
+
+class Router(Protocol):
+    """The part of `Backend` that an index needs."""
+
+    def route(self, work: int, features: int, rows: int, searched: int) -> Route | None: ...
+
+    def step_down(self, route: Route, error: Exception) -> None: ...
+
+
+@dataclass(frozen=True)
+class Neighbors:
+    """Each query's nearest rows, by distance and then row. Past its count: row -1, at infinity."""
+
+    rows: Integers  # (queries, k)
+    distances: Floats  # (queries, k)
+    counts: Integers  # (queries,)
+    device: str
+
+
+class Index:
+    """Finite rows of shape (rows, features), which are not copied and must not change."""
+
+    def __init__(self, rows: ArrayLike, metric: Metric, backend: Router) -> None:
+        self.rows = _matrix(rows, "rows")
+        if len(self.rows) > MAX_ROWS:
+            raise ValueError(f"an index holds at most {MAX_ROWS} rows, not {len(self.rows)}")
+        if metric.mix is not None:
+            mix = _matrix(metric.mix, "mix")
+            if len(mix) != self.rows.shape[1]:
+                raise ValueError(f"mix has {len(mix)} rows for {self.rows.shape[1]} features")
+            metric = Metric(metric.kind, mix)
+        self.metric = metric
+        self._backend = backend
+        self._lock = threading.Lock()
+        self._space: Space | None = None
+        self._engines: dict[Route, Engine] = {}
+        self._searched = 0
+
+    @property
+    def nbytes(self) -> int:
+        """The rows, and the float32 copy that an engine keeps."""
+        return self.rows.nbytes * 3 // 2
+
+    def search(
+        self,
+        queries: ArrayLike,
+        k: int,
+        lo: ArrayLike | None = None,
+        hi: ArrayLike | None = None,
+        scales: ArrayLike | None = None,
+        scale_ids: ArrayLike | None = None,
+    ) -> Neighbors:
+        """The k nearest of rows `[lo[i], hi[i])` to each query i, of shape (queries, features).
+
+        `scales[scale_ids[i]]` multiplies query i's gaps, so that one index serves many scalers.
+        """
+        asked = self._check(queries, k, lo, hi, scales, scale_ids)
+        lengths = asked.hi - asked.lo
+        counts = np.minimum(lengths, k)
+        if not len(asked):
+            return Neighbors(np.empty((0, k), np.int64), np.empty((0, k)), counts, "cpu")
+        work = int(lengths.sum())
+        self._searched += work
+        while route := self._backend.route(work, *self.rows.shape[::-1], self._searched):
+            try:
+                return Neighbors(*self._search(route, asked, k), counts, route.device)
+            except Exception as error:
+                self._engines.pop(route, None)
+                self._backend.step_down(route, error)
+        return Neighbors(*exact.stream(self.rows, self.metric, asked, k), counts, "cpu")
+
+    def _search(self, route: Route, queries: Queries, k: int) -> tuple[Integers, Floats]:
+        with self._lock:
+            space = self._space = self._space or Space(self.rows, self.metric)
+            if route not in self._engines:
+                self._engines[route] = route.build(space)
+            engine = self._engines[route]
+        return _solve(space, engine, queries, k, k + k // 8 + 8, widenings=2)
+
+    def _check(
+        self,
+        queries: ArrayLike,
+        k: int,
+        lo: ArrayLike | None,
+        hi: ArrayLike | None,
+        scales: ArrayLike | None,
+        scale_ids: ArrayLike | None,
+    ) -> Queries:
+        """Kernels check no bounds, so nothing reaches them unchecked."""
+        rows, features = self.rows.shape
+        points = _matrix(queries, "queries")
+        if k < 1:
+            raise ValueError(f"k must be at least 1, not {k}")
+        if scales is not None and self.metric.mix is not None:
+            raise ValueError("a metric with a mix takes no scales; multiply them into the mix")
+        scales = np.ones((1, features)) if scales is None else _matrix(scales, "scales")
+        if points.shape[1] != features or scales.shape[1] != features:
+            raise ValueError(f"queries and scales need {features} features, as the rows have")
+        if not (np.isfinite(points).all() and 0 <= scales.min(initial=0) <= scales.sum() < np.inf):
+            raise ValueError("queries must be finite, and scales finite and not negative")
+        ids = _per_query(scale_ids, 0, len(points), len(scales) - 1, "scale_ids")
+        lo = _per_query(lo, 0, len(points), rows, "lo")
+        hi = _per_query(hi, rows, len(points), rows, "hi")
+        return Queries(points, lo, np.maximum(lo, hi), scales, ids)
+
+
+def _solve(
+    space: Space, engine: Engine, queries: Queries, k: int, count: int, widenings: int
+) -> tuple[Integers, Floats]:
+    """Search in the order that engines need, in chunks of bounded memory."""
+    keys = (queries.scale_ids << 31) | queries.hi
+    step = max(1, _CANDIDATES_AT_ONCE // count)
+    if len(keys) <= step and (keys[1:] >= keys[:-1]).all():
+        return _prove(space, engine, queries, k, count, widenings)
+    order = np.argsort(keys)
+    nearest, distances = np.empty((len(keys), k), np.int64), np.empty((len(keys), k))
+    for start in range(0, len(keys), step):
+        some = order[start : start + step]
+        nearest[some], distances[some] = _prove(space, engine, queries[some], k, count, widenings)
+    return nearest, distances
+
+
+def _prove(
+    space: Space, engine: Engine, queries: Queries, k: int, count: int, widenings: int
+) -> tuple[Integers, Floats]:
+    batch = space.batch(queries)
+    proposal = engine.propose(batch, count)
+    nearest, distances = exact.rank(space.rows, space.metric, queries, proposal.rows, k)
+    bounds = space.score_bounds(queries, batch, distances[:, -1], engine.rounding)
+    proven = (proposal.floors > bounds) | (proposal.floors == np.inf)
+    if proven.all():
+        return nearest, distances
+    # More candidates are worth a scan only while they are few beside the rows that a stream
+    # would read, and a stream stops as soon as it has k duplicates of the query.
+    wider = _WIDENING * count
+    ends = np.where(distances[:, -1] == 0, nearest[:, -1], queries.hi)
+    widen = ~proven & (ends - queries.lo > 8 * wider) & (widenings > 0)
+    if len(some := np.flatnonzero(widen)):
+        found = _solve(space, engine, queries[some], k, wider, widenings - 1)
+        nearest[some], distances[some] = found
+    if len(some := np.flatnonzero(~proven & ~widen)):
+        nearest[some], distances[some] = exact.stream(space.rows, space.metric, queries[some], k)
+    return nearest, distances
+
+
+def _matrix(values: ArrayLike, name: str) -> Floats:
+    matrix = np.ascontiguousarray(values, np.float64)
+    if matrix.ndim != 2 or not matrix.shape[1]:
+        raise ValueError(f"{name} must be a matrix with a column or more, not {matrix.shape}")
+    return matrix
+
+
+def _per_query(values: ArrayLike | None, default: int, count: int, top: int, name: str) -> Integers:
+    result = np.empty(count, np.int64)
+    result[:] = default if values is None else values
+    if count and values is not None and not 0 <= result.min() <= result.max() <= top:
+        raise ValueError(f"{name} must lie in [0, {top}]")
+    return result

@@ -1,0 +1,84 @@
+"""The engines on offer and what each needs. Each is imported only when it is first built."""
+
+import ctypes
+import sys
+from functools import partial
+from importlib.util import find_spec
+
+from lookalike.errors import DeviceError
+from lookalike.search.engine import Engine, Route
+from lookalike.search.space import Space
+
+_INSTALL = "install Lookalike's `gpu` extra (in a checkout: pip install '.[gpu]')"
+
+
+def on_cpu(engine: str) -> Route:
+    if engine == "torch" and not find_spec("torch"):
+        raise DeviceError(f"engine 'torch' needs torch; {_INSTALL}.")
+    builders = {"simd": _simd, "faiss": _faiss, "torch": partial(_torch, device="cpu")}
+    return Route(engine, "cpu", builders[engine])
+
+
+def on_cuda() -> list[Route]:
+    """Best first."""
+    return [Route("torch", "cuda", _fused), Route("torch", "cuda", partial(_torch, device="cuda"))]
+
+
+def has_driver() -> bool:
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def missing_for_cuda() -> str | None:
+    """What keeps the GPU out of use. Without a driver, this spares the seconds of loading torch."""
+    if not has_driver():
+        return "No NVIDIA driver was found; install one or, in a container, pass the GPU through."
+    try:
+        import torch
+    except (ImportError, OSError) as error:
+        return f"An NVIDIA driver is present, but torch does not load ({error}); {_INSTALL}."
+    if torch.version.cuda is None:
+        return f"torch {torch.__version__} was built without CUDA; install a CUDA build of torch."
+    if not torch.cuda.is_available():
+        return "torch sees no CUDA device; check nvidia-smi and CUDA_VISIBLE_DEVICES."
+    return None
+
+
+def explain(route: Route, error: Exception) -> str:
+    """Why a GPU route was given up, and the remedy."""
+    cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:200]}"
+    what = "The Triton kernel" if route.build is _fused else "Plain torch on the GPU"
+    if isinstance(error, MemoryError):
+        return f"{what} ran out of device memory and will be tried again in a minute."
+    if route.build is _fused:
+        return (
+            f"{what} is not in use ({cause}); it needs triton, a C compiler and Python's headers."
+        )
+    return f"{what} is not in use ({cause}); check the driver and the torch build."
+
+
+def _simd(space: Space) -> Engine:
+    from lookalike.search.simd import SimdEngine
+
+    return SimdEngine(space)
+
+
+def _faiss(space: Space) -> Engine:
+    from lookalike.search.faiss_flat import FaissEngine
+
+    return FaissEngine(space)
+
+
+def _torch(space: Space, device: str) -> Engine:
+    from lookalike.search.torch_plain import TorchEngine
+
+    return TorchEngine(space, device)
+
+
+def _fused(space: Space) -> Engine:
+    from lookalike.search.torch_fused import FusedEngine
+
+    return FusedEngine(space, "cuda")
