@@ -35,13 +35,20 @@ class ReadOptions(BaseModel):
     )
     time_format: str | None = Field(
         default=None,
-        description="The time column's strftime format, or its epoch unit: s, ms, us or ns.",
+        description="The time column's strftime format, or what its numbers count: "
+        "s, ms, us, ns (since 1970) or excel (serial days).",
     )
     decimal: DecimalMark | None = Field(
         default=None, description="The decimal mark, which settles numbers such as 1,234."
     )
     names: str | None = Field(
         default=None, description="Comma-separated column names, for a file without a header."
+    )
+    header: bool | None = Field(
+        default=None, description="Whether the first full row holds names, where that is unclear."
+    )
+    encoding: str | None = Field(
+        default=None, description="The text encoding, such as cp1251, if not Unicode or cp1252."
     )
     text: str | None = Field(
         default=None, description="Comma-separated columns to keep as text, whatever they hold."
@@ -68,6 +75,7 @@ class ColumnInfo(BaseModel):
     time_format: str | None = None
     timezone: str | None = None
     known_after: Span | None = None
+    clock: str | None = None  # the time-of-day column that was joined to this one
     missing_words: tuple[str, ...] = ()
 
 

@@ -2,7 +2,7 @@
 
 import calendar
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Any, Self
 
@@ -33,6 +33,7 @@ class Span:
 
     months: int = 0
     microseconds: int = 0
+    text: str = field(default="", compare=False, repr=False)  # as the user wrote it
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -47,11 +48,11 @@ class Span:
         microseconds = sum(int(count) * _MICROSECONDS.get(unit, 0) for count, unit in parts)
         if months / 12 + microseconds / (366 * DAY) > _LONGEST_YEARS:
             raise InvalidInputError(f"{text[:40]!r} is over {_LONGEST_YEARS} years; shorten it.")
-        return cls(months, microseconds)
+        return cls(months, microseconds, text.strip())
 
     def __str__(self) -> str:
-        elapsed = {unit: size for unit, size in _MICROSECONDS.items() if unit != "w"}
-        return _spell(self.months, _MONTHS) + _spell(self.microseconds, elapsed) or "0s"
+        spelt = _spell(self.months, _MONTHS) + _spell(self.microseconds, _MICROSECONDS)
+        return self.text or spelt or "0s"
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _: Any, __: GetCoreSchemaHandler) -> CoreSchema:

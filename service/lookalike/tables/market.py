@@ -1,10 +1,14 @@
 """A price file's usual columns, found by name when the user names none."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lookalike.specs.datasets import ReadOptions
-from lookalike.tables.reading import read
-from lookalike.tables.table import Table, find
+from lookalike.errors import InvalidInputError
+from lookalike.specs.datasets import ReadLimits, ReadOptions
+from lookalike.tables.conventions import ENTITY_NAMES, PRICE_NAMES, TIME_NAMES, VOLUME_NAMES
+from lookalike.tables.formats import decode
+from lookalike.tables.reading import LIMITS, UNNAMED, expected_names, to_table
+from lookalike.tables.table import Table, fold, listed
 
 
 @dataclass(frozen=True)
@@ -17,8 +21,35 @@ class MarketColumns:
     volume: str | None
 
 
-def read_market_file(body: bytes, options: ReadOptions) -> tuple[Table, MarketColumns]:
-    time = options.time or "Date"
-    table = read(body, options.model_copy(update={"time": time}))
-    names = table.frame.columns
-    return table, MarketColumns(time, table.entity, find("close", names), find("volume", names))
+def read_market_file(
+    body: bytes, options: ReadOptions, limits: ReadLimits = LIMITS
+) -> tuple[Table, MarketColumns]:
+    """A timed table, and its time, entity, price (adjusted, if there is one) and volume."""
+    cells = decode(body, options, limits, {*expected_names(options), *TIME_NAMES, *ENTITY_NAMES})
+    names = cells.frame.columns
+    times = [*_usual(names, TIME_NAMES), *(name for name in UNNAMED if name in names)]
+    times += [column.name for column in cells.frame if column.dtype.is_temporal()]
+    time = options.time or next(iter(times), None)
+    if time is None and names:
+        raise InvalidInputError(
+            f"None of the columns {listed(names)} has a usual name for times; name one with time."
+        )
+    entities = [name for name in _usual(names, ENTITY_NAMES) if cells.frame[name].count()]
+    entity = options.entity or next(iter(entities), None)
+    table = to_table(cells, options.model_copy(update={"time": time, "entity": entity}))
+    numeric = [c.name for c in table.columns if c.type == "number" and table.frame[c.name].count()]
+    price = next(iter(_usual(numeric, PRICE_NAMES)), numeric[0] if len(numeric) == 1 else None)
+    volumes = (name for name in _usual(numeric, VOLUME_NAMES) if _is_volume(table, name))
+    return table, MarketColumns(str(table.time), table.entity, price, next(volumes, None))
+
+
+def _usual(names: Sequence[str], usual: Sequence[str]) -> list[str]:
+    """Those of `names` that are usual, the likeliest first."""
+    found = [name for name in names if fold(name) in usual]
+    return sorted(found, key=lambda name: usual.index(fold(name)))
+
+
+def _is_volume(table: Table, name: str) -> bool:
+    """Something was traded, and `vol` is not a volatility."""
+    values = table.frame[name]
+    return (values > 0).any() and (fold(name) != "vol" or (values == values.floor()).all())

@@ -1,6 +1,7 @@
 """A typed table, and how users' column names are matched to it."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -27,6 +28,7 @@ class Table:
     time: str | None
     entity: str | None
     columns: tuple[ColumnInfo, ...]
+    notes: tuple[str, ...] = ()  # what of the file is not in the rows, such as title lines
 
     @property
     def key(self) -> list[str]:
@@ -40,6 +42,23 @@ class Table:
     def column(self, name: str) -> ColumnInfo:
         """The description of the column that `name` resolves to."""
         return self.columns[self.frame.get_column_index(self.resolve(name))]
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A file's columns, named but not yet typed."""
+
+    frame: pl.DataFrame
+    place: Callable[[int], str] = "row {} (counting from 0)".format  # a row, as the user finds it
+    typed: bool = True  # whether the format itself tells text from numbers
+    separator: str | None = None
+    missing_words: tuple[str, ...] = ()  # as the file's own title lines declare
+    notes: tuple[str, ...] = ()
+
+
+def split_list(option: str | None) -> list[str]:
+    """The items of a comma-separated option."""
+    return [item.strip() for item in option.split(",")] if option else []
 
 
 def fold(name: str) -> str:
@@ -81,3 +100,15 @@ def describe_key(frame: pl.DataFrame, key: Sequence[str]) -> str:
     """The time and entity of a frame's first row, for a message."""
     time = f"time {frame[key[0]].dt.to_string('%Y-%m-%dT%H:%M:%S%.fZ')[0]}"
     return time if len(key) == 1 else f"{time} and entity {quoted(frame[key[1]][0])}"
+
+
+def column_names(written: Sequence[str]) -> list[str]:
+    """Trimmed, distinct names. A column without one is named for its place: `column_1`."""
+    names = [name.strip() or f"column_{at}" for at, name in enumerate(written, 1)]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InvalidInputError(f"More than one column is named {listed(repeated)}; rename them.")
+    for name in names:
+        # polars would take the last two for patterns that select other columns.
+        if name in (POSITION, "*") or (name.startswith("^") and name.endswith("$")):
+            raise InvalidInputError(f"The column name {quoted(name)} is reserved; rename it.")
+    return names

@@ -1,0 +1,22 @@
+"""Refusals of input that is past a limit, made before the memory is spent."""
+
+from lookalike.errors import TooLargeError
+from lookalike.specs.datasets import ReadLimits
+
+
+def check_bytes(decoded: int, limits: ReadLimits) -> None:
+    if decoded > limits.decoded_bytes:
+        raise TooLargeError(
+            f"The data decodes to more than the limit of {limits.decoded_bytes:,} bytes; "
+            "send it in parts, or raise the limit on decoded bytes."
+        )
+
+
+def check_shape(rows: int, columns: int, limits: ReadLimits) -> None:
+    """Every cell, even an empty one, will take at least 8 bytes."""
+    if columns > limits.columns:
+        raise TooLargeError(
+            f"The table has {columns:,} columns, and the limit is {limits.columns:,}; "
+            "send fewer, or raise the limit on columns."
+        )
+    check_bytes(8 * rows * columns, limits)

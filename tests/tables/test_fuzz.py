@@ -1,0 +1,80 @@
+"""Damaged files give a table or a clear error. For a long run: `FUZZ_SECONDS=600 pytest ...`."""
+
+import os
+import random
+import time
+from contextlib import suppress
+
+from lookalike.errors import LookalikeError
+from lookalike.specs.datasets import ReadOptions
+from lookalike.tables import MEDIA_TYPES, merge, read, read_market_file, write
+from lookalike.tables.table import DTYPES
+from tests.tables.samples import CLEAN, SAME, load
+
+SEEDS = [
+    *(body.encode() if isinstance(body, str) else body for body in SAME.values()),
+    b'Date,Time,Ticker,Close\n13/01/2020,09:30,NA,"$1,234.5"\n14/01/2020,1:00 PM,0700,(2K)\n',
+    b"Date,Close,ok\n2025-03-03 00:00:00-05:00,1%,true\n2025-03-04T00:00Z,2%,false\n",
+    b"A\n,x\n192607,1\n192608,2\n\nB\n,x\n1927,3\n",
+    b"Date,Close\n1640995200000,1\n1640998800000,2\n",
+]
+PIECES = [
+    *(bytes([byte]) for byte in b"\0\xff\n\r\t ,;|\"'.-+:%[]{}\\*^$019eTZ"),
+    *(word.encode() for word in ("NaN", "1e999", "9" * 30, "\u0663", "€", "Date", "\n\n", "0000")),
+]
+OPTIONS = {
+    "time": ["Date", "Date", "Date", "Close", "Date+Close", "*"],
+    "entity": ["Close", "Volume", "Date"],
+    "known_after": ["1mo", "999y"],
+    "timezone": ["America/New_York", "Nowhere", "*", ""],
+    "date_order": ["dmy", "ymd"],
+    "time_format": ["s", "ns", "excel", "%Y-%m-%d", "%", "%Y%z", "%H", "%Q", "%s", "x"],
+    "decimal": [".", ","],
+    "names": ["Date,Close,Volume", "a", ",,", "a,a,a"],
+    "header": [True, False],
+    "encoding": ["utf-16", "hex", "idna", "unicode_escape"],
+    "text": ["Close", "Date"],
+    "missing": ["1234.5", "2020-01-13"],
+    "table": [1, 2],
+}
+STORED = load(CLEAN, time="Date")
+
+
+def damaged(rng):
+    body = bytearray(rng.choice(SEEDS))
+    for _ in range(rng.choice([0, 1, 1, 2, 3, 8])):
+        at = rng.randrange(len(body) + 1)
+        start = rng.randrange(len(body) + 1)
+        piece = rng.choice([rng.choice(PIECES), rng.randbytes(1), body[start : start + 20], b""])
+        body[at : at + rng.choice([0, len(piece), len(piece), 3, 40])] = piece
+    return bytes(body)
+
+
+def check(seed):
+    """Whether the file was read; any exception but a user's error escapes."""
+    rng = random.Random(seed)
+    body = damaged(rng)
+    chosen = {name: rng.choice(values) for name, values in OPTIONS.items() if rng.random() < 0.08}
+    options = ReadOptions(**chosen)
+    with suppress(LookalikeError):
+        match seed % 3:
+            case 0:
+                table = read(body, options)
+            case 1:
+                table = read_market_file(body, options)[0]
+            case _:
+                table = merge(STORED, read(body, options, like=STORED), seed % 2 == 0).table
+        assert table.frame.schema == {c.name: DTYPES[c.type] for c in table.columns}
+        assert not table.key or table.frame[table.key].is_unique().all()
+        return bool(write(table.frame, rng.choice(MEDIA_TYPES)))
+    return False
+
+
+def test_damaged_files_give_a_table_or_a_clear_error():
+    first = int(os.environ.get("FUZZ_SEED", "0"))
+    deadline = time.monotonic() + float(os.environ.get("FUZZ_SECONDS", "0"))
+    outcomes = []
+    while len(outcomes) < 900 or time.monotonic() < deadline:
+        outcomes.append(check(first + len(outcomes)))
+    print(f"{len(outcomes):,} files, {sum(outcomes):,} read")
+    assert 0.1 < sum(outcomes) / len(outcomes) < 0.9

@@ -1,0 +1,111 @@
+import random
+from datetime import timedelta
+
+import polars as pl
+import pytest
+
+from lookalike.errors import ConflictError, InvalidInputError
+from lookalike.specs.datasets import ColumnInfo, ReadOptions
+from lookalike.tables import Table, apply, from_frame, merge
+from tests.tables.samples import CLEAN, ROWS, load, utc
+
+
+def append(stored, body, overwrite=False):
+    return merge(stored, load(body, like=stored), overwrite)
+
+
+def test_resending_changes_nothing_and_a_late_label_fills_its_cell():
+    stored = load(CLEAN, time="Date")
+    again = append(stored, CLEAN)
+    assert (again.added, again.changed, again.unchanged, again.delta.height) == (0, 0, 3, 0)
+    late = append(stored, "date,volume\n2020-01-14,7\n2020-01-13,\n2020-01-01,1\n")
+    assert (late.added, late.changed, late.unchanged) == (1, 1, 1)
+    assert late.table.frame["Volume"].to_list() == [1e6, 7, 2500, 1]
+    assert [c.missing for c in late.table.columns] == [0, 1, 0]
+    assert stored.frame.rows() == ROWS
+
+
+def test_changing_a_value_needs_overwrite():
+    stored, body = load(CLEAN, time="Date"), "Date,Close\n2020-01-14,9\n"
+    with pytest.raises(ConflictError, match=r"2020-01-14.*'Close' = '1240.25'.*overwrite=true"):
+        append(stored, body)
+    assert append(stored, body, overwrite=True).table.frame["Close"][1] == 9
+
+
+def test_an_untimed_table_takes_every_row():
+    assert append(load(CLEAN), CLEAN).table.frame.rows() == ROWS * 2
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("Date,Clse\n2021-01-01,1\n", "cannot add columns.*did you mean 'Close'"),
+        ("Close,Volume\n1,2\n", "lack the dataset's column 'Date'"),
+        ("Date,Close\n2021-01-01,up\n", "'up' on line 2"),
+        ("Date,Close,close\n2021-01-01,1,2\n", "More than one column"),
+        ("Date,Close\n2021-01-01,1\n2021-01-01,1\n", "Duplicate"),
+    ],
+)
+def test_bad_appends_are_refused(body, message):
+    with pytest.raises(InvalidInputError, match=message):
+        append(load(CLEAN, time="Date"), body)
+
+
+def test_an_append_inherits_conventions_through_json():
+    first = load(
+        "Date;Time;p;v;code\n13/01/2020;10:00;1,5;7;0700\n",
+        time="Date",
+        known_after="30m",
+        timezone="Europe/Berlin",
+        missing="-1",
+    )
+    columns = tuple(ColumnInfo.model_validate_json(c.model_dump_json()) for c in first.columns)
+    stored = Table(first.frame, first.time, first.entity, columns)
+    rows = load("Date;Time;p;v;code\n01/02/2020;10:00;-1;1.234;5\n", like=stored).frame
+    assert rows.row(0) == (utc(2020, 2, 1, 9, 30), None, 1234, "5")
+    rows = load('[{"Date": "2020-02-03T10:00Z", "v": 1.234}]', like=stored).frame
+    assert rows.row(0) == (utc(2020, 2, 3, 10, 30), None, 1.234, None)
+
+
+def test_an_inherited_date_order_only_settles_doubt():
+    stored = load("t,x\n13/01/2020,1\n", time="t")
+    assert load("t,x\n01/14/2020,1\n", like=stored).frame[0, 0] == utc(2020, 1, 14)
+    with pytest.raises(InvalidInputError, match="date_order"):
+        load("t,x\n01/02/2020,1\n", like=load("t,x\n2020-01-13,1\n", time="t"))
+
+
+def test_random_appends_match_a_dictionary_and_replay():
+    rng = random.Random(0)
+
+    def rows():
+        keys = rng.sample([(utc(1969, 12, d), e) for d in range(1, 20) for e in "ABC"], 4)
+        return [(*key, rng.choice([None, 1.0, 2.0]), rng.choice([None, "u", "d"])) for key in keys]
+
+    def table(rows, like=None):
+        frame = pl.DataFrame(rows, ["t", "e", "x", "s"], orient="row")
+        return from_frame(frame, ReadOptions(time="t", entity="e", text="s"), like)
+
+    start = rows()
+    first = stored = table(start)
+    expected, deltas = {row[:2]: row for row in start}, []
+    for _ in range(60):
+        incoming = rows()
+        result = merge(stored, table(incoming, stored), overwrite=True)
+        for row in incoming:
+            old = expected.get(row[:2], row)
+            expected[row[:2]] = tuple(o if n is None else n for o, n in zip(old, row, strict=True))
+        stored = result.table
+        deltas.append(result.delta)
+        assert stored.frame.rows() == list(expected.values())
+    assert first.frame.rows() == start
+    assert apply(first, deltas).frame.equals(stored.frame)
+    assert apply(first, pl.concat(deltas)).columns == stored.columns
+
+
+def test_one_row_appends_do_not_fragment_the_frame():
+    stored = load(CLEAN, time="Date")
+    for day in range(500):
+        row = pl.DataFrame({"Date": [utc(2021, 1, 1) + timedelta(day)], "Close": [day]})
+        stored = merge(stored, from_frame(row, ReadOptions(), stored)).table
+    assert stored.frame["Close"].to_list()[3:] == list(range(500))
+    assert max(stored.frame.n_chunks("all")) <= 10
