@@ -20,3 +20,11 @@ def kernel(function: F) -> F:
 def inlined(function: F) -> F:
     """Compile into each kernel that calls it, so that a call in a hot loop costs nothing."""
     return cast(F, numba.njit(inline="always", error_model="numpy")(function))
+
+
+def leaf(function: F) -> F:
+    """For a kernel's helper that takes arrays and allocates none: it counts no references.
+
+    Counting them costs an atomic operation per array and call, more than a distance does.
+    """
+    return cast(F, numba.njit(_nrt=False, forceinline=True, error_model="numpy")(function))

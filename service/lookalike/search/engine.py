@@ -30,6 +30,14 @@ def join(proposals: Sequence[Proposal]) -> Proposal:
     return Proposal(np.hstack([proposal.rows for proposal in proposals]), floors)
 
 
+def stack(proposals: Sequence[Proposal]) -> Proposal:
+    """Put together what was proposed for consecutive chunks of a batch."""
+    if len(proposals) == 1:
+        return proposals[0]
+    floors = np.concatenate([proposal.floors for proposal in proposals])
+    return Proposal(np.vstack([proposal.rows for proposal in proposals]), floors)
+
+
 class Engine(Protocol):
     rounding: float  # See `lookalike.search.space`.
 

@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from lookalike import threads
-from lookalike.compiled import inlined, kernel
+from lookalike.compiled import inlined, kernel, leaf
 from lookalike.search.metric import Floats, Integers, Metric
 from lookalike.search.queries import Queries, narrow, share, useful_threads
 
@@ -71,7 +71,7 @@ def _run(
     _nearest(rows, _KINDS[metric.kind], mix, *where, candidates, nearest, distances)
 
 
-@kernel
+@leaf
 def _distance(
     rows: Floats,
     row: int,
@@ -152,7 +152,7 @@ def _nearest(
             distances[q, i] = values[i] if i < held else np.inf
 
 
-@kernel
+@leaf
 def _sort(values: Floats, ids: Integers, count: int, starts: Integers) -> None:
     """Order the first `count` entries by distance, then row. The second halves are scratch.
 

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lookalike import threads
-from lookalike.compiled import inlined, kernel
+from lookalike.compiled import inlined, kernel, leaf
 from lookalike.search.engine import Proposal, join
 from lookalike.search.metric import Floats, Integers, Singles
-from lookalike.search.queries import narrow, share, useful_threads
+from lookalike.search.queries import narrow, share, tile_up, useful_threads
 from lookalike.search.simd_tile import BLOCK, QUERIES, lowest_bit, score_tile, weigh_block
 from lookalike.search.space import Batch, Space, float32_rounding
 
@@ -54,7 +54,8 @@ class SimdEngine:
             lo, hi = narrow(batch.lo[some], batch.hi[some], part, parts)
             asked = batch.points[some], batch.weights[some], batch.groups[some], lo, hi
             out = found[part].rows[some], found[part].floors[some]
-            _scan(self._packed, self._manhattan, *asked, count, *out)
+            plan = tile_up(batch.groups[some], lo, hi, QUERIES)
+            _scan(self._packed, self._manhattan, *asked, plan, count, *out)
 
         threads.run(work, [(part, some) for some in chunks for part in range(parts)])
         return join(found)
@@ -69,25 +70,16 @@ def _aligned(size: int) -> Singles:
 
 
 @kernel
-def _lay_out(
-    points: Singles, groups: Integers, lo: Integers, hi: Integers, manhattan: bool
-) -> tuple[Singles, Integers]:
-    """Put queries into tiles that share weights. Each tile's plan: first query, end, lo, hi."""
-    count, width = points.shape
-    plan, tiles = np.empty((count, 4), np.int64), 0
-    for q in range(count):
-        if q == 0 or groups[q] != groups[q - 1] or q - plan[tiles - 1, 0] == QUERIES:
-            plan[tiles, 0], plan[tiles, 2], plan[tiles, 3] = q, lo[q], hi[q]
-            tiles += 1
-        t = tiles - 1
-        plan[t, 1], plan[t, 2], plan[t, 3] = q + 1, min(plan[t, 2], lo[q]), max(plan[t, 3], hi[q])
-    tiled = np.empty(tiles * width * QUERIES, np.float32)
-    for t in range(tiles):
+def _lay_out(points: Singles, plan: Integers, manhattan: bool) -> Singles:
+    """Each tile's points, feature by feature, as `score_tile` takes them."""
+    width = points.shape[1]
+    tiled = np.empty(len(plan) * width * QUERIES, np.float32)
+    for t in range(len(plan)):
         for slot in range(QUERIES):
             q = min(plan[t, 0] + slot, plan[t, 1] - 1)
             for j in range(width):
                 tiled[(t * width + j) * QUERIES + slot] = points[q, j] * (1 if manhattan else -2)
-    return tiled, plan[:tiles]
+    return tiled
 
 
 @kernel
@@ -99,6 +91,7 @@ def _scan(
     groups: Integers,
     lo: Integers,
     hi: Integers,
+    plan: Integers,
     count: int,
     candidates: Rows,
     floors: Floats,
@@ -106,7 +99,7 @@ def _scan(
     """Fill `candidates` with at least the `count` best rows of each range, and `floors`."""
     queries, width = points.shape
     most, stride = candidates.shape[1], (width + 1) * BLOCK
-    tiled, plan = _lay_out(points, groups, lo, hi, manhattan)
+    tiled = _lay_out(points, plan, manhattan)
     first, last = lo[0] // BLOCK, 0
     limits = np.empty(len(plan) * QUERIES, np.float32)
     for t in range(len(plan)):
@@ -202,7 +195,7 @@ def _below(position: int) -> int:
     return -1 if position >= 64 else (1 << max(position, 0)) - 1
 
 
-@kernel
+@leaf
 def _prune(
     scores: Singles, rows: Rows, at: int, size: int, least: int, most: int
 ) -> tuple[int, np.float32]:

@@ -45,6 +45,12 @@ class Batch:
     sizes: Floats  # The score of each point against the origin.
     units: Floats  # The true distance that a distance of 1 in this space stands for.
 
+    def chunks(self, size: int) -> list["Batch"]:
+        if len(self.lo) <= size:
+            return [self]
+        cuts = (slice(start, start + size) for start in range(0, len(self.lo), size))
+        return [Batch(*(values[cut] for values in vars(self).values())) for cut in cuts]
+
 
 class Space:
     """A float32 view of the rows. It affects how fast an answer is found, never the answer."""

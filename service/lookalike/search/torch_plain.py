@@ -1,0 +1,72 @@
+"""The torch engine without Triton: score a chunk, mask it and keep its best rows.
+
+Scores are float64, which no TF32, bfloat16 or autocast setting of torch's can touch.
+"""
+
+from functools import partial
+
+import torch
+
+from lookalike.search.engine import Proposal, stack
+from lookalike.search.space import Batch, Space, float32_rounding
+from lookalike.search.torch_rows import DeviceRows
+
+_QUERIES_AT_ONCE = 512
+_CPU_WORKSPACE_BYTES = 1 << 26
+
+
+class TorchEngine:
+    def __init__(self, space: Space, device: str) -> None:
+        self.rounding = float32_rounding(0)  # That of the inputs alone.
+        self._manhattan = space.manhattan
+        self._rows = DeviceRows(space, device, space.width)
+        self._workspace = _CPU_WORKSPACE_BYTES if device == "cpu" else self._rows.workspace
+
+    def propose(self, batch: Batch, count: int) -> Proposal:
+        search = partial(search_plainly, self._manhattan, self._workspace, count)
+        return self._rows.propose(batch, search)
+
+
+def search_plainly(
+    manhattan: bool, workspace: int, count: int, rows: torch.Tensor, batch: Batch
+) -> Proposal:
+    chunks = batch.chunks(max(1, min(_QUERIES_AT_ONCE, workspace // (128 * count))))
+    return stack([_best(manhattan, workspace, count, rows, some) for some in chunks])
+
+
+def _best(
+    manhattan: bool, workspace: int, count: int, rows: torch.Tensor, batch: Batch
+) -> Proposal:
+    points, weights, lo, hi = (
+        torch.tensor(values, device=rows.device)
+        for values in (batch.points, batch.weights, batch.lo[:, None], batch.hi[:, None])
+    )
+    rows = rows[:, : points.shape[1]]  # Without any padding.
+    best = torch.full((len(points), count), torch.inf, dtype=torch.float64, device=rows.device)
+    ids = torch.full_like(best, -1, dtype=torch.int64)
+    step = max(1, workspace // (24 * (len(points) + 2 * rows.shape[1])))
+    for start in range(int(batch.lo.min()), last := int(batch.hi.max()), step):
+        stop = min(start + step, last)
+        scores = _score(manhattan, rows[start:stop].double(), points.double(), weights.double())
+        if start < batch.lo.max() or stop > batch.hi.min():
+            numbers = torch.arange(start, stop, device=rows.device)
+            scores.masked_fill_((numbers < lo) | (numbers >= hi), torch.inf)
+        top, places = scores.topk(min(count, stop - start), largest=False, sorted=False)
+        best, kept = torch.cat([best, top], 1).topk(count, largest=False, sorted=False)
+        ids = torch.cat([ids, places + start], 1).gather(1, kept)
+    ids = ids.masked_fill_(best == torch.inf, -1).int()
+    floors = best.amax(1).cpu().numpy() + (0 if manhattan else batch.sizes)
+    return Proposal(ids.cpu().numpy(), floors)
+
+
+def _score(
+    manhattan: bool, rows: torch.Tensor, points: torch.Tensor, weights: torch.Tensor
+) -> torch.Tensor:
+    """Shape (queries, rows). A Euclidean score still lacks the query's size."""
+    if not manhattan:
+        factors = torch.cat([weights * weights, -2 * weights * points], 1)
+        return factors @ torch.cat([rows * rows, rows], 1).T
+    scores = rows.new_zeros(len(points), len(rows))
+    for j in range(rows.shape[1]):
+        scores += torch.addr(points[:, j, None], weights[:, j], rows[:, j], alpha=-1).abs_()
+    return scores

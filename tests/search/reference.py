@@ -1,0 +1,71 @@
+"""A slow, obviously right search, and the routes to compare with it."""
+
+import os
+from functools import partial
+
+import numpy as np
+import pytest
+
+from lookalike.search import Index, Metric, routes
+from lookalike.search.backend import Pinned
+from lookalike.search.engine import Route
+
+INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+HAS_GPU = not INTERPRETED and routes.missing_for_cuda() is None
+needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs a CUDA device")
+
+
+def route_named(name):
+    if name == "stream":
+        return None
+    if name == "interpreted":
+        from lookalike.search.torch_fused import FusedEngine
+
+        return Route("torch", "cpu", partial(FusedEngine, device="cpu"))
+    if name in ("triton", "cuda"):
+        return routes.on_cuda()[name == "cuda"]
+    if name == "faiss":
+        pytest.importorskip("faiss")
+    return routes.on_cpu(name)
+
+
+ENGINES = (
+    ["interpreted"]
+    if INTERPRETED
+    else ["simd", "faiss", "torch", *(pytest.param(n, marks=needs_gpu) for n in ("triton", "cuda"))]
+)
+ROUTES = ENGINES if INTERPRETED else ["stream", *ENGINES]
+
+
+def naive_distances(rows, query, metric, scale):
+    gaps = rows - query
+    if metric.mix is None:
+        gaps = gaps * scale
+    else:
+        gaps = sum(gaps[:, [j]] * metric.mix[j] for j in range(len(query)))
+    total = sum(abs(column) if metric.kind == "manhattan" else column**2 for column in gaps.T)
+    return {"euclidean": np.sqrt(total), "manhattan": total, "half_squared": total / 2}[metric.kind]
+
+
+def naive_search(rows, queries, k, metric, lo=0, hi=None, scales=None, scale_ids=0):
+    scales = np.ones((1, rows.shape[1])) if scales is None else scales
+    hi = len(rows) if hi is None else hi
+    lo, hi, scale_ids = (np.broadcast_to(values, len(queries)) for values in (lo, hi, scale_ids))
+    nearest, distances = np.full((len(queries), k), -1), np.full((len(queries), k), np.inf)
+    for i, query in enumerate(queries):
+        with np.errstate(over="ignore"):
+            each = naive_distances(rows[lo[i] : hi[i]], query, metric, scales[scale_ids[i]])
+        order = np.argsort(each, kind="stable")[:k]
+        nearest[i, : len(order)], distances[i, : len(order)] = lo[i] + order, each[order]
+    return nearest, distances
+
+
+def check(route, rows, queries, k, metric=None, **where):
+    """Assert that a route gives the reference's rows and distances, bit for bit."""
+    metric = metric or Metric()
+    found = Index(rows, metric, Pinned(route)).search(queries, k, **where)
+    nearest, distances = naive_search(rows, queries, k, metric, **where)
+    np.testing.assert_array_equal(found.rows, nearest)
+    np.testing.assert_array_equal(found.distances, distances)
+    np.testing.assert_array_equal(found.counts, (nearest >= 0).sum(axis=1))
+    return found
