@@ -1,11 +1,27 @@
 """Forecasts and neighbours as frames with a row per query."""
 
+import io
+from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
+from lookalike.errors import InvalidInputError, TooLargeError
+from lookalike.forecast import series
+from lookalike.forecast.aggregate import Weighted, average, vote
+from lookalike.forecast.arrays import NEVER, Ints
+from lookalike.forecast.finding import Batch, Found, find, stored
 from lookalike.forecast.fitting import Fitted
-from lookalike.forecast.queries import AsOf, Queries
+from lookalike.forecast.history import History
+from lookalike.forecast.novelty import novelty
+from lookalike.forecast.overlap import effective_k
+from lookalike.forecast.queries import AsOf, Queries, latest, sent
+from lookalike.forecast.reasons import reasons
+from lookalike.specs.models import MOST_NEIGHBORS
+
+MOST_LISTED = 20_000_000  # neighbours in one reply
+_NEIGHBORS_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,18 +33,142 @@ class Answer:
 
     def json(self) -> bytes:
         """The `results` list of a reply."""
-        raise NotImplementedError
+        out = io.BytesIO()
+        pl.DataFrame([series.with_iso_times(column) for column in self.frame]).write_json(out)
+        return out.getvalue()
 
 
 def predict(
     fitted: Fitted, queries: Queries | None = None, as_of: AsOf | None = None, k: int | None = None
 ) -> Answer:
     """Forecast each query, or else the states stored at the latest time up to `as_of`."""
-    raise NotImplementedError
+    batch, keys = _ask(fitted, queries, as_of)
+    return _answer(fitted, batch, keys, _checked_k(fitted, batch, k), _forecasts)
 
 
 def neighbors(
     fitted: Fitted, queries: Queries | None = None, as_of: AsOf | None = None, k: int | None = None
 ) -> Answer:
     """The rows behind the forecasts that `predict` gives for the same arguments."""
-    raise NotImplementedError
+    batch, keys = _ask(fitted, queries, as_of)
+    k = _checked_k(fitted, batch, k)
+    if len(batch) * k > MOST_LISTED:
+        raise TooLargeError(
+            f"{len(batch):,} queries at k={k} would list more than {MOST_LISTED:,} neighbours; "
+            "send fewer queries at a time."
+        )
+    return _answer(fitted, batch, keys, k, _neighborhoods)
+
+
+def _ask(
+    fitted: Fitted, queries: Queries | None, as_of: AsOf | None
+) -> tuple[Batch, list[pl.Series]]:
+    """The batch, and the columns that say which stored states it holds."""
+    if queries is not None:
+        return sent(fitted, queries, as_of), []
+    positions = latest(fitted, as_of)
+    return stored(fitted, positions), _keys(fitted, positions)
+
+
+def _checked_k(fitted: Fitted, batch: Batch, k: int | None) -> int:
+    if k is None:
+        return fitted.spec.k
+    if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 1 <= k <= MOST_NEIGHBORS:
+        raise InvalidInputError(
+            f"k must be a whole number from 1 to {MOST_NEIGHBORS:,}, not {k!r}."
+        )
+    if (batch.as_of == NEVER).any():
+        fitted.check_k(k)
+    return int(k)
+
+
+def _answer(
+    fitted: Fitted,
+    batch: Batch,
+    keys: list[pl.Series],
+    k: int,
+    describe: Callable[[Weighted, int], list[pl.Series]],
+) -> Answer:
+    frames, device = [], "cpu"
+    step = max(1, _NEIGHBORS_AT_ONCE // min(k, fitted.history.count))
+    for start in range(0, max(1, len(batch)), step):
+        found = find(fitted, batch[start : start + step], k)
+        near = Weighted.of(found, k, fitted.spec.weights)
+        cutoffs = series.times("cutoff", found.ranges.cutoffs)
+        columns = [*describe(near, k), cutoffs, _ignored(found), reasons(found, k, near.used)]
+        frames.append(pl.DataFrame([*(key.slice(start, step) for key in keys), *columns]))
+        device = device if found.device == "cpu" else found.device
+    return Answer(frames[0] if len(frames) == 1 else pl.concat(frames), device)
+
+
+def _forecasts(near: Weighted, k: int) -> list[pl.Series]:
+    classes = near.found.folds.fitted.history.classes
+    return [
+        *(_averages(near) if classes is None else _votes(near, classes)),
+        pl.Series("k_used", near.used),
+        series.numbers("effective_k", effective_k(near)),
+        series.numbers("novelty", novelty(near.found, k)),
+    ]
+
+
+def _averages(near: Weighted) -> list[pl.Series]:
+    averages = average(near)
+    names = map(str, near.found.folds.fitted.spec.quantiles)
+    levels = dict(zip(names, averages.quantiles.T, strict=True))
+    quantiles = pl.DataFrame([pl.Series(*level) for level in levels.items()]).to_struct("quantiles")
+    return [
+        series.numbers("prediction", averages.prediction),
+        series.numbers("std", averages.std),
+        series.only(quantiles, near.used > 0),
+    ]
+
+
+def _votes(near: Weighted, classes: pl.Series) -> list[pl.Series]:
+    votes, answered = vote(near), near.used > 0
+    listed = votes.shares > 0
+    names = series.as_keys(classes).gather(votes.classes[listed])
+    shares = series.maps("probabilities", listed.sum(axis=1), names, votes.shares[listed])
+    return [
+        series.only(classes.gather(votes.winners).alias("prediction"), answered),
+        series.only(shares, answered),
+        series.only(pl.Series("tie", votes.ties), answered),
+    ]
+
+
+def _neighborhoods(near: Weighted, k: int) -> list[pl.Series]:
+    fitted, width = near.found.folds.fitted, near.positions.shape[1]
+    listed = np.arange(width) < near.used[:, None]
+    positions = near.positions[listed]
+    fields = [
+        pl.Series("row", fitted.history.rows[positions]),
+        *_keys(fitted, positions),
+        pl.Series("distance", near.found.distances[:, :width][listed]),
+        pl.Series("weight", near.weights[listed] / near.weights.sum(axis=1).repeat(near.used)),
+        _labels(fitted.history, positions).alias("target"),
+    ]
+    return [series.lists("neighbors", near.used, pl.DataFrame(fields).to_struct())]
+
+
+def _keys(fitted: Fitted, positions: Ints) -> list[pl.Series]:
+    history, names = fitted.history, fitted.history.entity_names
+    times = history.times[positions] if fitted.timed else np.full(len(positions), NEVER)
+    if names is None:
+        return [series.times("time", times), series.nulls("entity", len(positions))]
+    return [series.times("time", times), names.gather(history.entities[positions]).alias("entity")]
+
+
+def _labels(history: History, positions: Ints) -> pl.Series:
+    targets = history.targets[positions]
+    if history.classes is None:
+        return pl.Series(targets)
+    return history.classes.gather(targets.astype(np.int64))
+
+
+def _ignored(found: Found) -> pl.Series:
+    """Each query's ignored features; none if it has no fold."""
+    features = found.folds.fitted.summary.features
+    ignored = np.zeros((len(found.folds.lo) + 1, len(features)), np.bool_)
+    ignored[:-1] = found.folds.ignored
+    ignored = ignored[found.fold_ids]
+    names = pl.Series(features, dtype=pl.String).gather(ignored.nonzero()[1])
+    return series.lists("ignored_features", ignored.sum(axis=1), names)

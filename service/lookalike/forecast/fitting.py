@@ -1,25 +1,146 @@
 """A spec and a table to a fitted model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import compress
+
+import numpy as np
 
 from lookalike.cache import Cache
-from lookalike.search import Backend
+from lookalike.errors import InvalidInputError
+from lookalike.forecast.columns import Columns
+from lookalike.forecast.history import History, arrange
+from lookalike.forecast.moments import Blocks, Moments
+from lookalike.forecast.pools import Layout, Pool
+from lookalike.forecast.schedule import Schedule
+from lookalike.forecast.spaces import Geometry, plain_metric
+from lookalike.forecast.timeline import Timeline
+from lookalike.search import Backend, Index
 from lookalike.specs.models import FitSummary, ModelSpec
+from lookalike.specs.times import to_micros
 from lookalike.tables import Table
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """Immutable, and a pure function of the table, the spec and the cutoff."""
+    """Immutable, and a pure function of the table, the spec and the cutoff.
+
+    Folds are built when a query needs them and kept in `cache`, under keys that hold `token`.
+    """
 
     spec: ModelSpec
     summary: FitSummary
-    nbytes: int
+    timed: bool
+    history: History
+    schedule: Schedule
+    geometry: Geometry
+    blocks: Blocks
+    live: Moments
+    layout: Layout
+    shared: Pool | None  # one index for every fold, if folds differ only in each feature's scale
+    backend: Backend
+    cache: Cache
+    token: object = field(default_factory=object)
+
+    @property
+    def nbytes(self) -> int:
+        packed = 0 if self.shared is None else self.shared.nbytes
+        return self.history.nbytes + self.blocks.summaries.nbytes + packed
+
+    def check_k(self, k: int) -> None:
+        """Refuse a k that the live fold cannot supply."""
+        summary = self.summary
+        if k <= summary.live_rows:
+            return
+        owner = f"dataset {self.spec.dataset!r}" if self.spec.dataset else "the dataset"
+        causes = [
+            f"{count} {cause}"
+            for count, cause in (
+                (summary.rows_unlabelled, "have no label"),
+                (summary.rows_dropped, "lack a feature"),
+                (summary.rows_used - summary.live_rows, "are outside the window"),
+            )
+            if count
+        ]
+        others = f" (of its other rows, {', '.join(causes)})" if causes else ""
+        raise InvalidInputError(
+            f"k={k} needs {k} labelled rows, but {owner} has {summary.live_rows}{others}; "
+            "lower k or add rows."
+        )
 
 
 def fit(
     table: Table, spec: ModelSpec, backend: Backend, cache: Cache, cutoff: datetime | None = None
 ) -> Fitted:
     """Fit `spec`, using only what was known by `cutoff`."""
-    raise NotImplementedError
+    _check_table(table, spec, cutoff)
+    columns = Columns(table, spec, Timeline.of(table))
+    features, fills = columns.feature_names, spec.missing == "median"
+    geometry = Geometry.of(
+        features, spec.scaler, spec.metric, spec.feature_weights, spec.matrix, fills
+    )
+    history = arrange(columns, None if cutoff is None else to_micros(cutoff))
+    _check_history(history, spec)
+    schedule = Schedule.of(history.usable_at, spec)
+    blocks = Blocks.of(history.values[: history.count])
+    live = blocks.moments(np.array(schedule.live[:1]), np.array(schedule.live[1:]))
+    layout = Layout.of(history.groups, 0, history.count)
+    shared = None
+    if geometry.diagonal and not (fills and history.missing):
+        shared = Pool(
+            layout, Index(layout.arrange(history.values), plain_metric(geometry), backend)
+        )
+    summary = FitSummary(
+        features=features,
+        target=columns.target_name,
+        task="regression" if history.classes is None else "classification",
+        rows=len(history.rows),
+        rows_used=history.count,
+        rows_unlabelled=len(history.rows) - history.count - history.dropped,
+        rows_dropped=history.dropped,
+        missing=history.missing,
+        live_rows=schedule.live[1] - schedule.live[0],
+        cutoffs=schedule.count_cutoffs(),
+        ignored_features=list(compress(features, geometry.ignored(live)[0])),
+    )
+    fitted = Fitted(
+        spec=spec,
+        summary=summary,
+        timed=table.time is not None,
+        history=history,
+        schedule=schedule,
+        geometry=geometry,
+        blocks=blocks,
+        live=live,
+        layout=layout,
+        shared=shared,
+        backend=backend,
+        cache=cache,
+    )
+    fitted.check_k(spec.k)
+    return fitted
+
+
+def _check_table(table: Table, spec: ModelSpec, cutoff: datetime | None) -> None:
+    if table.frame.is_empty():
+        raise InvalidInputError("The dataset has no rows; add rows before fitting.")
+    if cutoff is not None and table.time is None:
+        raise InvalidInputError("`cutoff` needs a dataset with a time column; remove it.")
+    if spec.scaler == "rank" and not (table.time and table.entity):
+        raise InvalidInputError(
+            "The 'rank' scaler compares entities at each time, so it needs a dataset with time "
+            "and entity columns; use 'quantile' instead."
+        )
+
+
+def _check_history(history: History, spec: ModelSpec) -> None:
+    if history.count == 0:
+        raise InvalidInputError(
+            f"k={spec.k} needs {spec.k} labelled rows, but of {len(history.rows)} rows "
+            f"{len(history.rows) - history.dropped} have no known label and {history.dropped} "
+            "lack a feature; add rows, or check the target, horizon and cutoff."
+        )
+    if history.classes is not None and (spec.shrinkage or spec.aggregation != "mean"):
+        raise InvalidInputError(
+            "`shrinkage` and `aggregation` apply to regression, not to class votes; remove them."
+        )

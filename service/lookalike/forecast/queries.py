@@ -1,11 +1,203 @@
-"""Queries as users send them."""
+"""Queries as users send them, checked and turned into arrays."""
 
 from collections.abc import Mapping, Sequence
-from datetime import date
+from datetime import date, datetime
+from itertools import chain
+from operator import itemgetter, methodcaller
 from typing import Any, TypeAlias
 
+import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from lookalike.errors import InvalidInputError
+from lookalike.forecast.arrays import LARGEST, NEVER, Floats, Ints, codes_of, finite_or_nan
+from lookalike.forecast.columns import by_feature
+from lookalike.forecast.finding import Batch
+from lookalike.forecast.fitting import Fitted
+from lookalike.specs.times import to_micros, to_moment
+from lookalike.tables import read_times
+from lookalike.tables.table import TIME, find, listed, quoted
+
 Queries: TypeAlias = Sequence[Mapping[str, Any] | Sequence[Any]] | NDArray[Any] | pl.DataFrame
-AsOf: TypeAlias = str | date | Sequence[str | date | None] | NDArray[Any] | pl.Series
+AsOf: TypeAlias = str | date | Sequence[str | date] | NDArray[Any] | pl.Series
+
+_Extras: TypeAlias = dict[str, Any]  # the cells of `as_of` and of the `within` column, if sent
+_FEW = 16  # below this many times, a column costs more than reading them one by one
+
+
+def sent(fitted: Fitted, queries: Queries, as_of: AsOf | None) -> Batch:
+    """The batch that a user's queries stand for."""
+    values, extras = _cells(fitted, queries)
+    if "as_of" in extras and as_of is not None:
+        raise InvalidInputError("`as_of` is given both with the queries and beside them; give one.")
+    times = _times(fitted, extras.get("as_of", as_of), len(values))
+    values = _checked(fitted, np.require(values, np.float64, "CW"))
+    if fitted.history.sections is not None:
+        values = fitted.history.sections.rank(values, times)
+    return Batch(values, times, _groups(fitted, extras, len(values)))
+
+
+def latest(fitted: Fitted, as_of: AsOf | None) -> Ints:
+    """The positions of the states at the latest time up to `as_of`, by entity."""
+    if not fitted.timed:
+        raise InvalidInputError(
+            "The dataset has no time column, so no latest state; send `queries`."
+        )
+    if _is_many(as_of):
+        raise InvalidInputError("A list of `as_of` times needs a query for each; give one time.")
+    history, limit = fitted.history, _times(fitted, as_of, 1)[0]
+    times = history.times
+    earlier = times if as_of is None else times[times <= limit]
+    if len(earlier) == 0:
+        raise InvalidInputError(
+            f"No state is stored at or before `as_of`; the first is at "
+            f"{times.min().astype('datetime64[us]').astype('datetime64[s]')}Z."
+        )
+    positions = np.flatnonzero(times == earlier.max())
+    return positions[np.argsort(history.entities[positions])]
+
+
+def _cells(fitted: Fitted, queries: Queries) -> tuple[Floats, _Extras]:
+    features = fitted.summary.features
+    optional = ["as_of", *([fitted.spec.within] if fitted.spec.within else [])]
+    if isinstance(queries, pl.DataFrame):
+        return _from_frame(queries, features, optional)
+    if isinstance(queries, np.ndarray) and queries.ndim == 2:
+        return _from_rows(queries, features), {}
+    if isinstance(queries, list | tuple):
+        kinds = set(map(type, queries))
+        if all(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
+            return _from_rows(queries, features), {}
+        if all(issubclass(kind, Mapping) for kind in kinds):
+            return _from_objects(queries, features, optional)
+    raise InvalidInputError(
+        "`queries` must be a table, a list of objects by feature name, or a list of arrays in "
+        f"the order {listed(features)}; put a single query in a list, and do not mix the two."
+    )
+
+
+def _from_frame(
+    frame: pl.DataFrame, features: list[str], optional: list[str]
+) -> tuple[Floats, _Extras]:
+    names, values = frame.columns, np.empty((len(features), frame.height))
+    for line, feature in zip(values, features, strict=True):
+        if (name := find(feature, names)) is None:
+            raise InvalidInputError(
+                f"The queries have no column {quoted(feature)}; they need {listed(features)}."
+            )
+        column = frame[name]
+        if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
+            raise InvalidInputError(
+                f"The feature {quoted(name)} must be a number, but the queries hold "
+                f"{column.dtype}; send numbers."
+            )
+        line[:] = (column if column.dtype == pl.Float64 else column.cast(pl.Float64)).to_numpy()
+    return values.T, {key: frame[name] for key in optional if (name := find(key, names))}
+
+
+def _from_objects(
+    queries: Sequence[Any], features: list[str], optional: list[str]
+) -> tuple[Floats, _Extras]:
+    keys = {key: key for key in dict.fromkeys(chain.from_iterable(queries))}
+    allowed = [*features, *(name for name in optional if find(name, features) is None)]
+    spelt = by_feature(keys, allowed, "A query")
+
+    def cells(name: str) -> list[Any]:
+        return list(map(methodcaller("get", spelt.get(name, name)), queries))
+
+    try:
+        rows = list(map(itemgetter(*(spelt[name] for name in features)), queries))
+        rows = rows if len(features) > 1 else list(zip(rows))
+    except KeyError:  # An absent key is a missing value.
+        rows = list(zip(*map(cells, features), strict=True))
+    extras = {key: cells(name) for key in optional if (name := find(key, list(spelt)))}
+    return _from_rows(rows, features), extras
+
+
+def _from_rows(rows: Sequence[Any] | NDArray[Any], features: list[str]) -> Floats:
+    if len(rows) == 0:
+        return np.empty((0, len(features)))
+    try:
+        values = np.asarray(rows, np.float64)
+        if values.shape == (len(rows), len(features)):
+            return values
+    except (ValueError, TypeError, OverflowError):
+        pass
+    raise InvalidInputError(_first_fault(rows, features))
+
+
+def _first_fault(rows: Sequence[Any] | NDArray[Any], features: list[str]) -> str:
+    for number, row in enumerate(rows):
+        if len(row) != len(features):
+            return (
+                f"Query {number} has {len(row)} values, but the model has {len(features)} "
+                f"features; send {listed(features)} in that order."
+            )
+        for name, cell in zip(features, row, strict=True):
+            try:
+                float(0 if cell is None else cell)
+            except (ValueError, TypeError, OverflowError):
+                return f"Query {number} has {quoted(cell)} for {quoted(name)}; send a number."
+    return f"Each query must hold one number for each of {listed(features)}."
+
+
+def _checked(fitted: Fitted, values: Floats) -> Floats:
+    if np.abs(values).max(initial=0) <= LARGEST:
+        return values
+    features = fitted.summary.features
+    values = np.column_stack(list(map(finite_or_nan, values.T, features)))
+    if not fitted.geometry.fills and np.isnan(values).any():
+        number, feature = np.argwhere(np.isnan(values))[0]
+        raise InvalidInputError(
+            f"Query {number} has a missing or infinite {quoted(features[feature])}; send a "
+            "number, or fit with `missing` 'median'."
+        )
+    return values
+
+
+def _is_many(as_of: object) -> bool:
+    return isinstance(as_of, list | tuple) or len(getattr(as_of, "shape", ())) > 0
+
+
+def _times(fitted: Fitted, as_of: Any, size: int) -> Ints:
+    if as_of is not None and not fitted.timed:
+        raise InvalidInputError("`as_of` needs a dataset with a time column; remove it.")
+    if not _is_many(as_of):
+        return np.full(size, NEVER if as_of is None else to_micros(to_moment(as_of)))
+    if len(as_of) != size:
+        raise InvalidInputError(
+            f"`as_of` has {len(as_of)} times for {size} queries; give one time, or one for each."
+        )
+    if isinstance(as_of, list | tuple):
+        if size < _FEW or set(map(type, as_of)) != {datetime}:
+            texts = list(map(str, as_of))
+            micros = {text: to_micros(to_moment(text)) for text in dict.fromkeys(texts)}
+            return np.fromiter(map(micros.__getitem__, texts), np.int64, size)
+        as_of = pl.Series(as_of, dtype=TIME)
+    column = read_times(pl.Series("as_of", as_of))
+    if column.null_count():
+        raise InvalidInputError(
+            f"Query {column.is_null().arg_max()} has an empty `as_of`; fill it, or send such "
+            "queries without `as_of` to use the live fold."
+        )
+    return column.to_physical().to_numpy()
+
+
+def _groups(fitted: Fitted, extras: _Extras, size: int) -> Ints:
+    within, names = fitted.spec.within, fitted.history.group_names
+    if within is None or names is None or size == 0:
+        return np.zeros(size, np.int64)
+    if within not in extras:
+        raise InvalidInputError(
+            f"The model draws neighbours within {quoted(within)}, so each query needs that "
+            "value; send objects or a table that holds it."
+        )
+    try:
+        column = pl.Series(within, extras[within], strict=False)
+        column = read_times(column) if names.dtype == TIME else column.cast(names.dtype)
+    except (pl.exceptions.PolarsError, TypeError, ValueError, OverflowError):
+        raise InvalidInputError(
+            f"The queries' {quoted(within)} must be of the stored type, {names.dtype}."
+        ) from None
+    return codes_of(column, names).astype(np.int64)

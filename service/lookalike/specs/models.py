@@ -17,7 +17,8 @@ Label = str | bool | float
 
 MOST_FEATURES = 4096
 MOST_BARS = 100_000_000
-Neighbors = Annotated[int, Field(ge=1, le=1_000_000, strict=True)]
+MOST_NEIGHBORS = 1_000_000
+Neighbors = Annotated[int, Field(ge=1, le=MOST_NEIGHBORS, strict=True)]
 Bars = Annotated[int, Field(ge=0, le=MOST_BARS, strict=True)]
 FeatureWeight = Annotated[float, Field(ge=0, le=1e50)]
 MatrixEntry = Annotated[float, Field(ge=-1e50, le=1e50)]
@@ -185,7 +186,7 @@ class PredictRequest(_Strict):
         description="Objects by feature name, or arrays in feature order. Without them: the "
         "states stored at the latest time at or before `as_of`.",
     )
-    as_of: Moment | list[Moment | None] | None = Field(
+    as_of: Moment | list[Moment] | None = Field(
         None, description="Use only what was known then: one time, or one per query."
     )
     k: Neighbors | None = Field(None, description="Instead of the model's k.")

@@ -1,0 +1,234 @@
+"""What a spec reads from a table: features, labels, and when each label was known.
+
+Arrays are by `row`; missing numbers are NaN.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+
+from lookalike.errors import InvalidInputError
+from lookalike.forecast.arrays import NEVER, Floats, Ints, encode, finite_or_nan
+from lookalike.forecast.timeline import Timeline, take
+from lookalike.specs.models import ModelSpec
+from lookalike.specs.times import Span
+from lookalike.tables import Table, states
+from lookalike.tables.spans import shift
+from lookalike.tables.table import TIME, describe_key, find, listed, quoted
+
+T = TypeVar("T")
+
+_NEED_TIME = ("states", "label_time", "horizon", "target_timing", "lags", "embargo", "window")
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """`values` are targets, or places in `classes`."""
+
+    values: Floats
+    known_at: Ints
+    classes: pl.Series | None
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """A table seen through a spec."""
+
+    table: Table
+    spec: ModelSpec
+    timeline: Timeline
+
+    def __post_init__(self) -> None:
+        if self.table.time is None:
+            self._check_untimed()
+        else:
+            self._check_timing()
+            self._check_no_outcome_is_read()
+
+    @cached_property
+    def feature_names(self) -> list[str]:
+        if self.spec.features is None:
+            return states.default_features(bool(self.spec.states and self.spec.states.volume))
+        names = [self._resolve(name) for name in self.spec.features]
+        if len(set(names)) < len(names):
+            twice = next(name for name in names if names.count(name) > 1)
+            raise InvalidInputError(f"The feature {quoted(twice)} is listed twice; list it once.")
+        return names
+
+    @cached_property
+    def target_name(self) -> str:
+        return self._resolve(self.spec.target or "forward_return")
+
+    @cached_property
+    def within_name(self) -> str | None:
+        return self.spec.within and self.table.resolve(self.spec.within)
+
+    def feature(self, name: str) -> Floats:
+        """One of `feature_names`, lagged."""
+        values = finite_or_nan(self._numbers(name, "feature"), name)
+        lag = self._lags.get(name)
+        return take(values, self.timeline.step(-lag)) if lag else values
+
+    def labels(self) -> Labels:
+        values, classes = self._target()
+        horizon = self.spec.horizon
+        if self.spec.target_timing == "trailing" and horizon is not None:
+            values = take(values, self._rows_later(horizon))
+        return Labels(values, self._known_at(), classes)
+
+    def _target(self) -> tuple[Floats, pl.Series | None]:
+        name, task = self.target_name, self.spec.task
+        if name == "forward_direction" and self._derived(name) and task != "regression":
+            return self._numbers(name, "target"), pl.Series(states.DIRECTIONS)
+        column = None if self._derived(name) else self.table.frame[name]
+        if column is None or column.dtype not in (pl.String, pl.Boolean) or task == "regression":
+            values = finite_or_nan(self._numbers(name, "regression target"), name)
+            if task != "classification":
+                return values, None
+            column = pl.Series(values + 0.0, nan_to_null=True)  # -0.0 and 0.0 are one class
+        classes, codes = encode(column)
+        return np.where(codes < 0, np.nan, codes), classes
+
+    def _known_at(self) -> Ints:
+        horizon = self.spec.horizon
+        if isinstance(horizon, int):
+            return self.timeline.time_after(horizon)
+        if horizon is not None:
+            return shift(self.timeline.times, horizon)
+        if self.spec.label_time is None:
+            return np.full(self.table.frame.height, NEVER)
+        return self._label_times(self.table.resolve(self.spec.label_time))
+
+    def _label_times(self, name: str) -> Ints:
+        column = self.table.frame[name]
+        if column.dtype != TIME and column.null_count() < len(column):
+            raise InvalidInputError(
+                f"`label_time` needs a column of times, but {quoted(name)} was read as "
+                f"{self.table.column(name).type}; name another column or give `horizon`."
+            )
+        known_at = column.to_physical().cast(pl.Int64).fill_null(NEVER).to_numpy()
+        early = np.flatnonzero(known_at < self.timeline.times)
+        if len(early):
+            where = describe_key(self.table.frame.slice(int(early[0]), 1), self.table.key)
+            raise InvalidInputError(
+                f"`label_time` {quoted(name)} is before the row's own time in {len(early)} rows, "
+                f"first at {where}; a label cannot be known before its row, so correct them."
+            )
+        return known_at
+
+    def _rows_later(self, horizon: int | Span) -> Ints:
+        if isinstance(horizon, int):
+            return self.timeline.step(horizon)
+        rows, times = self.timeline.after(horizon), self.timeline.times
+        due = shift(times, horizon) <= times.max()
+        if 2 * (rows[due] < 0).sum() > due.sum():
+            raise InvalidInputError(
+                f"A trailing target is read from the row exactly {horizon} later, but most rows "
+                "have none; give `horizon` as a number of rows."
+            )
+        return rows
+
+    def _derived(self, name: str) -> bool:
+        return self.spec.states is not None and (states.is_feature(name) or name in states.TARGETS)
+
+    def _resolve(self, name: str) -> str:
+        return name if self._derived(name) else self.table.resolve(name)
+
+    def _numbers(self, name: str, role: str) -> Floats:
+        if not self._derived(name):
+            return self._stored_numbers(name, role)
+        if name not in states.TARGETS:
+            return self.timeline.by_row(self._bars.feature(name))
+        if not isinstance(self.spec.horizon, int):
+            raise InvalidInputError(f"{name} needs `horizon` as a number of bars, such as 21.")
+        return self.timeline.by_row(self._bars.target(name, self.spec.horizon))
+
+    def _stored_numbers(self, name: str, role: str) -> Floats:
+        column = self.table.frame[self.table.resolve(name)]
+        if column.dtype not in (pl.Float64, pl.Boolean):
+            raise InvalidInputError(
+                f"A {role} must be a number, but {quoted(name)} was read as "
+                f"{self.table.column(name).type}; choose another column or correct its values."
+            )
+        return (column if column.dtype == pl.Float64 else column.cast(pl.Float64)).to_numpy()
+
+    @cached_property
+    def _bars(self) -> states.Bars:
+        assert self.spec.states is not None
+        price, volume = self.spec.states.price, self.spec.states.volume
+        order = self.timeline.by_entity
+        return states.Bars(
+            self._stored_numbers(price, "price")[order],
+            self._stored_numbers(volume, "volume")[order] if volume else None,
+            self.timeline.ages,
+        )
+
+    @cached_property
+    def _lags(self) -> dict[str, int]:
+        return by_feature(self.spec.lags, self.feature_names, "`lags`")
+
+    def _check_untimed(self) -> None:
+        spec = self.spec
+        given = [name for name in (*_NEED_TIME, "spacing") if getattr(spec, name)]
+        given += ["refit_every"] * (spec.refit_every != "auto")
+        if given:
+            raise InvalidInputError(
+                f"`{given[0]}` needs a dataset with a time column; remove it, or create the "
+                "dataset with `time`."
+            )
+
+    def _check_timing(self) -> None:
+        spec, forward = self.spec, self._is_forward(self.target_name)
+        if spec.horizon is None and spec.label_time is None:
+            raise InvalidInputError(
+                "A model on a timed dataset must say when each label was known; give `horizon` "
+                "(a number of rows such as 21, or a span such as '30d') or `label_time`."
+            )
+        if spec.target_timing == "trailing" and (forward or spec.horizon is None):
+            raise InvalidInputError(
+                "`target_timing` 'trailing' needs `horizon` and a target that describes its own "
+                "row's period; remove it."
+            )
+        if spec.horizon is not None and spec.target_timing is None and not forward:
+            raise InvalidInputError(
+                f"With `horizon`, give `target_timing`: 'forward' if {quoted(self.target_name)} "
+                "already holds the later outcome, 'trailing' if it describes its own row's period."
+            )
+
+    def _check_no_outcome_is_read(self) -> None:
+        horizon, trailing = self.spec.horizon, self.spec.target_timing == "trailing"
+        for name in self.feature_names:
+            later = self._is_forward(name) or (name == self.target_name and not trailing)
+            if later and not (isinstance(horizon, int) and self._lags.get(name, 0) >= horizon):
+                raise InvalidInputError(
+                    f"The feature {quoted(name)} is a later outcome, so it would look ahead; "
+                    "remove it, or give `horizon` in rows and lag it by at least as many."
+                )
+        outcomes = [None if trailing else self.target_name, self.spec.label_time]
+        if self.within_name in [self._resolve(name) for name in outcomes if name]:
+            raise InvalidInputError(
+                f"`within` {quoted(self.within_name)} is known only with the label, so it would "
+                "look ahead; name a column known at the row's time."
+            )
+
+    def _is_forward(self, name: str) -> bool:
+        return self._derived(name) and name in states.TARGETS
+
+
+def by_feature(given: Mapping[str, T], features: Sequence[str], field: str) -> dict[str, T]:
+    """`given` under the features' stored spellings."""
+    named: dict[str, T] = {}
+    for name, value in given.items():
+        feature = find(str(name), features)
+        if feature is None:
+            raise InvalidInputError(
+                f"{field} names {quoted(name)}, which is not a feature; use {listed(features)}."
+            )
+        if feature in named:
+            raise InvalidInputError(f"{field} names {quoted(feature)} twice; spell it one way.")
+        named[feature] = value
+    return named

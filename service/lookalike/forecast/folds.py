@@ -1,0 +1,134 @@
+"""The folds of a batch of queries, built on demand, and the search under each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from lookalike.forecast.arrays import Floats, Ints, Mask
+from lookalike.forecast.fitting import Fitted
+from lookalike.forecast.moments import Moments
+from lookalike.forecast.pools import Layout, Pool
+from lookalike.forecast.spaces import Space, learn
+from lookalike.search import Index, Neighbors
+
+
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """Searches to run, each with a fold: (m, d) values and (m,) arrays."""
+
+    values: Floats
+    lo: Ints
+    hi: Ints
+    groups: Ints
+    fold_ids: Ints
+
+    def __getitem__(self, chosen: Ints) -> "Probes":
+        return Probes(*(array[chosen] for array in vars(self).values()))
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Distinct folds, each known by the range `[lo, hi)` of its own rows; none is empty."""
+
+    fitted: Fitted
+    lo: Ints
+    hi: Ints
+
+    @classmethod
+    def of(cls, fitted: Fitted, lo: Ints, hi: Ints) -> tuple[Self, Ints]:
+        """The distinct folds among these ranges, and which of them each range is."""
+        keys = (lo << 32) | hi
+        if (keys == keys[:1]).all():
+            return cls(fitted, lo[:1], hi[:1]), np.zeros(len(keys), np.int64)
+        _, firsts, ids = np.unique(keys, return_index=True, return_inverse=True)
+        return cls(fitted, lo[firsts], hi[firsts]), ids
+
+    @cached_property
+    def ignored(self) -> Mask:
+        """(f, d): the features that play no part in each fold."""
+        return self.fitted.geometry.ignored(self._moments)
+
+    def search(self, probes: Probes, k: int) -> Neighbors:
+        """The k nearest positions to each probe, under its fold's transform."""
+        shared, size = self.fitted.shared, len(probes.lo)
+        if shared is not None and size:
+            values, ids = self._filled(probes), probes.fold_ids
+            return shared.search(values, k, probes.lo, probes.hi, probes.groups, self._scales, ids)
+        found, device = nothing_found(size, k), "cpu"
+        for fold, members in _members(probes.fold_ids):
+            some, space = probes[members], self._space(fold)
+            pool = self._pool(fold, space, int(some.lo.min()), int(some.hi.max()))
+            part = pool.search(
+                space.embed(some.values), k, some.lo, some.hi, some.groups, space.scales
+            )
+            device = record(found, members, part, device)
+        return Neighbors(found.rows, found.distances, found.counts, device)
+
+    @cached_property
+    def _moments(self) -> Moments:
+        if len(self.lo) == 1 and (self.lo[0], self.hi[0]) == self.fitted.schedule.live:
+            return self.fitted.live
+        return self.fitted.blocks.moments(self.lo, self.hi)
+
+    @cached_property
+    def _scales(self) -> Floats:
+        if self.fitted.geometry.scaler != "robust":
+            return self.fitted.geometry.scales(self._moments)
+        scales = [self._space(fold).scales for fold in range(len(self.lo))]
+        return np.concatenate([scale for scale in scales if scale is not None])
+
+    def _filled(self, probes: Probes) -> Floats:
+        if not self.fitted.geometry.fills:
+            return probes.values
+        values = probes.values.copy()
+        lacking = np.flatnonzero(np.isnan(values).any(axis=1))
+        for fold, members in _members(probes.fold_ids[lacking]):
+            values[lacking[members]] = self._space(fold).embed(values[lacking[members]])
+        return values
+
+    def _space(self, fold: int) -> Space:
+        fitted, lo, hi = self.fitted, int(self.lo[fold]), int(self.hi[fold])
+
+        def build() -> Space:
+            moments = Moments(*(part[fold, None].copy() for part in vars(self._moments).values()))
+            return learn(fitted.history.values[lo:hi], fitted.geometry, moments)
+
+        return fitted.cache.get((fitted.token, "space", lo, hi), build)
+
+    def _pool(self, fold: int, space: Space, first: int, last: int) -> Pool:
+        """An index of the fold's rows and of `[first, last)`, with room for later queries."""
+        fitted, lo, hi = self.fitted, int(self.lo[fold]), int(self.hi[fold])
+        step = max(256, (hi - lo) // 8)
+        start = min(lo, first)
+        stop = min(fitted.history.count, hi + step * (max(0, last - hi) // step + 1))
+
+        def build() -> Pool:
+            layout = Layout.of(fitted.history.groups, start, stop)
+            rows = space.embed(layout.arrange(fitted.history.values))
+            return Pool(layout, Index(rows, space.metric, fitted.backend))
+
+        return fitted.cache.get((fitted.token, "pool", lo, hi, start, stop), build)
+
+
+def nothing_found(size: int, k: int) -> Neighbors:
+    """A result to fill in with `record`."""
+    rows, distances = np.full((size, k), -1), np.full((size, k), np.inf)
+    return Neighbors(rows, distances, np.zeros(size, np.int64), "cpu")
+
+
+def record(found: Neighbors, members: Ints, part: Neighbors, device: str) -> str:
+    """Write some queries' results into `found`. Returns the device to report: a GPU, if any."""
+    found.rows[members], found.distances[members] = part.rows, part.distances
+    found.counts[members] = part.counts
+    return device if part.device == "cpu" else part.device
+
+
+def _members(ids: Ints) -> Iterator[tuple[int, Ints]]:
+    """Each distinct id, with the places that have it."""
+    if len(ids):
+        order = np.argsort(ids, kind="stable")
+        for members in np.split(order, np.flatnonzero(np.diff(ids[order])) + 1):
+            yield int(ids[members[0]]), members

@@ -1,0 +1,144 @@
+"""The stored rows as a model holds them: once, in tie order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from lookalike import threads
+from lookalike.errors import InvalidInputError
+from lookalike.forecast.arrays import NEVER, Codes, Floats, Ints, Mask, encode
+from lookalike.forecast.columns import Columns
+from lookalike.forecast.ranks import CrossSections
+from lookalike.specs.times import Span
+from lookalike.tables.spans import shift
+from lookalike.tables.table import quoted
+
+_STACKED_CELLS = 2**16  # a block that is filled column by column stays in the L2 cache
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Arrays by *position*. The first `count` positions are the rows that can be neighbours,
+    ordered by `usable_at` (unknown ends last), time, entity and `row`. The other stored rows
+    follow, since they can still be queries.
+    """
+
+    values: Floats  # (n, d), lagged; ranks under the `rank` scaler; NaN if missing
+    targets: Floats  # places in `classes` for classification; NaN if unlabelled
+    usable_at: Ints  # (count,)
+    known_at: Ints
+    times: Ints
+    rows: Ints
+    entities: Codes
+    bars: Ints  # increases by one from each row to its entity's next
+    groups: Codes | None  # places in `group_names`, the values of `within`; -1 if empty
+    classes: pl.Series | None
+    entity_names: pl.Series | None
+    group_names: pl.Series | None
+    sections: CrossSections | None
+    missing: dict[str, int]  # labelled rows that lack each feature
+    dropped: int
+
+    @property
+    def count(self) -> int:
+        return len(self.usable_at)
+
+    @property
+    def nbytes(self) -> int:
+        parts = vars(self).values()
+        names = sum(part.estimated_size() for part in parts if isinstance(part, pl.Series))
+        return int(names) + sum(getattr(part, "nbytes", 0) for part in parts)
+
+
+def arrange(columns: Columns, cutoff: int | None) -> History:
+    """Read a table, keeping only the rows and labels known by `cutoff`."""
+    spec, timeline, labels = columns.spec, columns.timeline, columns.labels()
+    features = {name: columns.feature(name) for name in columns.feature_names}
+    targets, order = labels.values, timeline.by_time
+    if cutoff is not None:
+        targets = np.where(labels.known_at <= cutoff, targets, np.nan)
+        order = order[timeline.times[order] <= cutoff]
+    labelled = ~np.isnan(targets)
+    complete, missing = _complete(features, labelled)
+    kept = labelled if spec.missing == "median" else complete
+    if spec.missing is None:
+        _refuse_to_drop_most(missing, int(kept.sum()), int(labelled.sum()))
+
+    usable_at = _usable_at(timeline.times, labels.known_at, spec.embargo)
+    pool, rest = order[kept[order]], order[~kept[order]]
+    if not _ascending(usable_at[pool]):
+        pool = pool[np.argsort(usable_at[pool], kind="stable")]
+    rows = np.concatenate([pool, rest])
+    times, values = timeline.times[rows], _stack(list(features.values()), rows)
+    sections = CrossSections.of(values, times) if spec.scaler == "rank" else None
+    within = columns.within_name
+    group_names, groups = encode(columns.table.frame[within]) if within else (None, None)
+    return History(
+        values=values if sections is None else sections.rank(values, times),
+        targets=targets[rows],
+        usable_at=usable_at[pool],
+        known_at=labels.known_at[rows],
+        times=times,
+        rows=rows,
+        entities=timeline.entities[rows],
+        bars=timeline.bars[rows],
+        groups=None if groups is None else groups[rows],
+        classes=labels.classes,
+        entity_names=timeline.names,
+        group_names=group_names,
+        sections=sections,
+        missing=missing,
+        dropped=int(labelled.sum()) - len(pool),
+    )
+
+
+def _usable_at(times: Ints, known_at: Ints, embargo: Span | None) -> Ints:
+    if embargo is not None:
+        unknown = known_at == NEVER
+        known_at = np.where(unknown, NEVER, shift(np.where(unknown, 0, known_at), embargo))
+    return np.maximum(times + 1, known_at)
+
+
+def _complete(features: dict[str, Floats], labelled: Mask) -> tuple[Mask, dict[str, int]]:
+    """The labelled rows that have every feature, and how many lack each."""
+    complete, missing = labelled.copy(), {}
+    for name, values in features.items():
+        absent = np.isnan(values) & labelled
+        if count := int(np.count_nonzero(absent)):
+            missing[name] = count
+            complete &= ~absent
+    return complete, missing
+
+
+def _refuse_to_drop_most(missing: dict[str, int], kept: int, labelled: int) -> None:
+    if 2 * kept >= labelled:
+        return
+    worst = sorted(missing.items(), key=lambda item: -item[1])[:20]
+    counts = ", ".join(f"{quoted(name)} in {count}" for name, count in worst)
+    raise InvalidInputError(
+        f"Missing features would leave out {labelled - kept} of {labelled} labelled rows "
+        f"({counts}); remove those features, or set `missing` to 'median' or 'drop'."
+    )
+
+
+def _ascending(values: Ints) -> bool:
+    return bool((values[:-1] <= values[1:]).all())
+
+
+def _stack(columns: Sequence[Floats], rows: Ints) -> Floats:
+    """The matrix of those rows of the columns."""
+    out = np.empty((len(rows), len(columns)))
+    size = max(1024, _STACKED_CELLS // len(columns))
+
+    def fill(part: slice) -> None:
+        block = np.empty((len(columns), size))
+        for start in range(part.start, part.stop, size):
+            chosen = rows[start : min(start + size, part.stop)]
+            for column, line in zip(columns, block, strict=True):
+                column.take(chosen, out=line[: len(chosen)], mode="clip")
+            out[start : start + len(chosen)] = block[:, : len(chosen)].T
+
+    threads.run(fill, threads.slices(len(rows), 8 * size))
+    return out
