@@ -64,7 +64,7 @@ def formats(megabytes: int) -> None:
     compare("JSON", write(tenth, JSON), polars=lambda body: pl.read_json(io.BytesIO(body)))
 
 
-def appends(count: int = 1_000) -> None:
+def appends(count: int = 10_000) -> None:
     table = from_frame(panel(1_000_000), PANEL)
     bar = table.frame.tail(1)
     reading, merging = [], []

@@ -31,6 +31,7 @@ def column(cells, separator=",", **options):
         (["0,123", "1,234"], [0.123, 1.234]),
         (["1", ".", "NA", "#DIV/0!", "null", "-", "inf", "NaN", "1e999"], [1] + [None] * 8),
         (["0700", "9988"], ["0700", "9988"]),
+        (["7203.T", "6758.T"], ["7203.T", "6758.T"]),
         (["NA", "AAPL", "", "NAN", "n/a"], ["NA", "AAPL", None, "NAN", None]),
         (["TRUE", "false", ""], [True, False, None]),
     ],
@@ -176,16 +177,18 @@ def test_frames_get_the_same_types_as_files():
             "n": [1, None],
             "code": pa.array(["1", "2"]).dictionary_encode(),
             "empty": [None, None],
+            "region": ["NA", None],
         }
     )
     table = from_frame(data, ReadOptions(time="T"))
-    assert table.frame.row(0) == (utc(1871, 1, 31), None, 1.0, "1", None)
+    assert table.frame.row(0) == (utc(1871, 1, 31), None, 1.0, "1", None, "NA")
     assert [(c.type, c.missing) for c in table.columns] == [
         ("time", 0),
         ("number", 1),
         ("number", 1),
         ("text", 0),
         ("number", 2),
+        ("text", 1),
     ]
 
 

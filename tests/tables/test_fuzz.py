@@ -1,8 +1,10 @@
 """Damaged files give a table or a clear error. For a long run: `FUZZ_SECONDS=600 pytest ...`."""
 
+import io
 import os
 import random
 import time
+import zipfile
 from contextlib import suppress
 
 from lookalike.errors import LookalikeError
@@ -32,7 +34,7 @@ OPTIONS = {
     "decimal": [".", ","],
     "names": ["Date,Close,Volume", "a", ",,", "a,a,a"],
     "header": [True, False],
-    "encoding": ["utf-16", "hex", "idna", "unicode_escape"],
+    "encoding": ["utf-16", "cp1251", "cp0", "utf-7"],
     "text": ["Close", "Date"],
     "missing": ["1234.5", "2020-01-13"],
     "table": [1, 2],
@@ -41,7 +43,20 @@ STORED = load(CLEAN, time="Date")
 
 
 def damaged(rng):
-    body = bytearray(rng.choice(SEEDS))
+    body = rng.choice(SEEDS)
+    if not body.startswith(b"PK") or rng.random() < 0.3:
+        return mutated(body, rng)
+    # Damage inside a workbook, where no checksum will catch it.
+    out = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(body)) as source, zipfile.ZipFile(out, "w") as target:
+        for name in source.namelist():
+            member = source.read(name)
+            target.writestr(name, mutated(member, rng) if rng.random() < 0.3 else member)
+    return out.getvalue()
+
+
+def mutated(body, rng):
+    body = bytearray(body)
     for _ in range(rng.choice([0, 1, 1, 2, 3, 8])):
         at = rng.randrange(len(body) + 1)
         start = rng.randrange(len(body) + 1)

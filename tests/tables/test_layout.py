@@ -1,3 +1,4 @@
+import random
 from datetime import date, time
 
 import pytest
@@ -126,10 +127,31 @@ def test_a_sparse_first_or_last_row_is_a_row():
 def test_windows_text_keeps_its_letters():
     body = "name,x\nSociété Générale,1\nHermès,2\n"
     assert load(body.encode("cp1252")).frame["name"].to_list() == ["Société Générale", "Hermès"]
-    assert load("name,x\nГазпром,1\n".encode("cp1251"), encoding="cp1251").frame[0, 0] == "Газпром"
+    assert load("name,x\nЩит,1\n".encode("cp1251"), encoding="cp1251").frame[0, 0] == "Щит"
 
 
 def test_a_workbook_keeps_digits_codes_and_times_of_day():
     rows = [["Date", "Time", "id", "x"], [date(2020, 1, 2), time(9, 30), "0700", 1.234567891e-12]]
     table = load(workbook(A=SHEET, B=rows), time="Date", table=2)
     assert table.frame.rows() == [(utc(2020, 1, 2, 9, 30), "0700", 1.234567891e-12)]
+
+
+@pytest.mark.parametrize("columns", ["x,label", "label,x", "x,y", "label,x,other,y"])
+@pytest.mark.parametrize("at", [0, 2, 4])
+def test_a_stray_word_is_never_taken_for_a_header_or_footer(columns, at):
+    rows = [{"x": f"{i}.5", "y": str(i), "label": "up", "other": "a"} for i in range(5)]
+    rows[at]["x"] = "oops"
+    lines = [",".join(row[name] for name in columns.split(",")) for row in rows]
+    with pytest.raises(InvalidInputError, match=f"'x' has 'oops' on line {at + 2}"):
+        load("\n".join([columns, *lines]))
+
+
+def test_random_sparse_tables_keep_every_row():
+    rng = random.Random(0)
+    for _ in range(300):
+        kinds = rng.choices([("up", "down"), (1.5, -2.0, 30.0)], k=rng.randint(2, 6))
+        rows = [tuple(rng.choice([*kind, None, None]) for kind in kinds) for _ in range(6)]
+        rows = [row for row in rows if any(row)]
+        lines = [",".join(str(cell or "") for cell in row) for row in rows]
+        body = "\n".join([",".join("abcdef"[: len(kinds)]), *lines])
+        assert load(body).frame.rows() == rows, body

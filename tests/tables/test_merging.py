@@ -67,6 +67,11 @@ def test_an_append_inherits_conventions_through_json():
     assert rows.row(0) == (utc(2020, 2, 3, 10, 30), None, 1.234, None)
 
 
+def test_an_inherited_decimal_comma_does_not_multiply_a_plain_csv_by_a_thousand():
+    with pytest.raises(InvalidInputError, match="decimal="):
+        load("id,x\nb,1.234\n", like=load("id;x\na;1,5\n"))
+
+
 def test_an_inherited_date_order_only_settles_doubt():
     stored = load("t,x\n13/01/2020,1\n", time="t")
     assert load("t,x\n01/14/2020,1\n", like=stored).frame[0, 0] == utc(2020, 1, 14)

@@ -48,7 +48,9 @@ class ReadOptions(BaseModel):
         default=None, description="Whether the first full row holds names, where that is unclear."
     )
     encoding: str | None = Field(
-        default=None, description="The text encoding, such as cp1251, if not Unicode or cp1252."
+        default=None,
+        pattern="^(?:utf|cp|windows|latin|iso|koi|mac|gb|big5|shift|euc)[-_a-z0-9]*$",
+        description="The text encoding, such as cp1251, if not Unicode or cp1252.",
     )
     text: str | None = Field(
         default=None, description="Comma-separated columns to keep as text, whatever they hold."

@@ -5,6 +5,7 @@ import re
 import struct
 import zipfile
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from lookalike.tables import layout
 from lookalike.tables.limits import check_bytes, check_shape
 from lookalike.tables.table import Cells, column_names, listed, quoted
 
+_DICTIONARY_ENCODINGS = {"PLAIN_DICTIONARY", "RLE_DICTIONARY"}
 _SPREADSHEET_CELL_BYTES = 32  # the library holds every cell between the outermost ones
 
 
@@ -31,18 +33,23 @@ def read_parquet(body: bytes, limits: ReadLimits) -> pl.DataFrame:
     rows = max(footer.num_rows, sum(group.num_rows for group in groups))
     check_shape(rows, len(schema), limits)
     check_bytes(sum(group.total_byte_size for group in groups), limits)
-    # The footer gives the size of text as encoded, which repetition can make a thousandth of
-    # the truth. So text is decoded in batches, against the limit.
-    text = [c.path for c in file.schema if c.physical_type == "BYTE_ARRAY"]
-    longest = max((group.total_byte_size for group in groups), default=0)
-    step = max(256, limits.decoded_bytes // 8 // max(longest, 1))
-    if not text or rows <= step:
-        return _to_polars(file.read(), limits)
-    batches = _within(file.iter_batches(step, columns=text), limits)
-    words = pa.Table.from_batches(batches)
-    rest = file.read([name for name in schema.names if name not in text])
-    columns = [(words if name in text else rest)[name] for name in schema.names]
-    return _to_polars(pa.table(columns, names=schema.names), limits)
+    # The footer gives the size of text as encoded, which repetition can make a thousandth of the
+    # truth. So dictionaries are kept as they are, and shared prefixes are decoded in batches.
+    encodings = {
+        column.path: {name for group in groups for name in group.column(at).encodings}
+        for at, column in enumerate(file.schema)
+        if column.physical_type in ("BYTE_ARRAY", "FIXED_LEN_BYTE_ARRAY")
+    }
+    prefixed = [name for name, used in encodings.items() if "DELTA_BYTE_ARRAY" in used]
+    coded = [name for name, used in encodings.items() if used & _DICTIONARY_ENCODINGS]
+    table = pq.ParquetFile(source, metadata=footer, read_dictionary=coded).read(
+        [name for name in schema.names if name not in prefixed]
+    )
+    if prefixed and rows:
+        text = pa.Table.from_batches(_within(file.iter_batches(256, columns=prefixed), limits))
+        columns = [(text if name in prefixed else table)[name] for name in schema.names]
+        table = pa.table(columns, names=schema.names)
+    return _to_polars(table, limits)
 
 
 def read_arrow(body: bytes, limits: ReadLimits) -> pl.DataFrame:
@@ -113,7 +120,7 @@ def _to_polars(table: Any, limits: ReadLimits) -> pl.DataFrame:
     check_shape(table.num_rows, table.num_columns, limits)
     table.validate(full=True)  # polars trusts the offsets that it is handed
     frame = from_arrow(table)
-    text = (c.cast(str) for c in frame if isinstance(c.dtype, pl.String | pl.Categorical))
+    text = (column for column in frame if column.dtype == pl.String)
     check_bytes(sum(int(c.str.len_bytes().cast(pl.Int64).sum()) for c in text), limits)
     return frame
 
@@ -122,16 +129,24 @@ def from_arrow(table: Any) -> pl.DataFrame:
     """An Arrow table as a frame, without a copy of its numbers."""
     import pyarrow as pa
 
-    names = column_names(table.column_names)
-    bare = pa.table(table.columns, names=names)
-    return pl.DataFrame(pl.from_arrow(bare, rechunk=False))
+    def convert(chunk: Any) -> pl.Series:
+        if pa.types.is_dictionary(chunk.type):  # polars' strings can share the dictionary's bytes
+            return pl.Series(chunk.dictionary).gather(pl.Series(chunk.indices))
+        return pl.Series(chunk)
+
+    return pl.DataFrame(
+        [
+            pl.concat(map(convert, column.chunks or [pa.array([], column.type)])).alias(name)
+            for name, column in zip(column_names(table.column_names), table.columns, strict=True)
+        ]
+    )
 
 
 def check_workbook(archive: zipfile.ZipFile, limits: ReadLimits) -> None:
     """Refuse a workbook that is small only because its cells are far apart or share text."""
     longest = shared = 0
     for name in archive.namelist():
-        xml = archive.read(name)
+        xml = unzip(archive, name)
         if "sharedstrings" in name.lower():
             longest = max(map(len, xml.split(b"</si>")))
         elif letters := set(re.findall(rb"""r=["']([A-Z]{1,7})[0-9]""", xml)):
@@ -156,18 +171,29 @@ def read_workbook(
     sheets = {name: text for name in book.sheet_names if (text := load(name, "string")).height}
     if not sheets:
         raise InvalidInputError("The workbook is empty; send a header and at least one row.")
-    number = options.table or 0
-    if len(sheets) > 1 and not 0 < number <= len(sheets):
+    name = _pick_sheet(sheets, options.table)
+    check_shape(*sheets[name].shape, limits)
+    number = (options.table or 0) if len(sheets) == 1 else 0
+    cells = layout.find_table(_page(sheets[name], load(name, "float")), options, wanted, number)
+    if len(sheets) == 1:
+        return cells
+    return replace(cells, notes=(f"Read sheet {quoted(name)} of {len(sheets)}.", *cells.notes))
+
+
+def _pick_sheet(sheets: dict[str, pl.DataFrame], number: int | None) -> str:
+    """The numbered sheet, or the only one with rows of figures, as opposed to a cover or notes."""
+    names = list(sheets)
+    if number and len(names) > 1:
+        names = names[number - 1 : number]
+    elif len(names) > 1:
+        figures = pl.any_horizontal(pl.all().cast(pl.Float64, strict=False).is_not_null()).sum()
+        names = [name for name in names if sheets[name].select(figures).item() > 1]
+    if len(names) != 1:
         raise InvalidInputError(
             f"The workbook has data on the sheets {listed(list(sheets))}; "
             f"pick one with the option table, from table=1 to table={len(sheets)}."
         )
-    name, number = (
-        (list(sheets)[number - 1], 0) if len(sheets) > 1 else (next(iter(sheets)), number)
-    )
-    text = sheets[name]
-    check_shape(text.height, text.width, limits)
-    return layout.find_table(_page(text, load(name, "float")), options, wanted, number)
+    return names[0]
 
 
 def _page(text: pl.DataFrame, exact: pl.DataFrame) -> layout.Page:
@@ -184,3 +210,9 @@ def open_zip(body: bytes, limits: ReadLimits) -> zipfile.ZipFile:
     archive = zipfile.ZipFile(io.BytesIO(body))
     check_bytes(sum(member.file_size for member in archive.infolist()), limits)
     return archive
+
+
+def unzip(archive: zipfile.ZipFile, name: str) -> bytes:
+    """No more than the size that `open_zip` checked, even if the member lies about it."""
+    with archive.open(name) as member:
+        return member.read(archive.getinfo(name).file_size + 1)

@@ -71,7 +71,7 @@ def _with_file_mark(typed: Typed, decimal: DecimalMark | None) -> Typed:
 def _type(column: pl.Series, known: ColumnInfo | None, context: _Context) -> Typed:
     words = (*split_list(context.options.missing), *context.cells.missing_words)
     words = tuple(dict.fromkeys((*words, *(known.missing_words if known else ()))))
-    if isinstance(column.dtype, pl.Categorical | pl.Enum | pl.Null | pl.Time):
+    if isinstance(column.dtype, pl.Categorical | pl.Enum | pl.Time):
         column = column.cast(pl.String)
     if words and column.dtype == pl.String and column.name != context.entity:
         column = column.set(column.str.strip_chars().is_in(words), None)
@@ -80,7 +80,7 @@ def _type(column: pl.Series, known: ColumnInfo | None, context: _Context) -> Typ
     if words and info.type == "number":
         sentinels = pl.Series(words).cast(pl.Float64, strict=False).drop_nulls()
         values = values.set(values.is_in(sentinels.to_list()), None)
-    if words and column.name != context.entity:
+    if words and column.name not in (context.time, context.entity):
         read_as = f"{info.read_as}; missing: {', '.join(words)}"
         update = {"missing_words": words, "missing": values.null_count(), "read_as": read_as}
         info = info.model_copy(update=update)
@@ -102,7 +102,7 @@ def _convert(
         return _times(column, known, context)
     if kind == "boolean":
         return _booleans(column, context)
-    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         values = _finite(column.cast(pl.Float64))
         return _typed(values, "number", "numbers", decimal=_point(values, context))
     text = as_text(column)
@@ -110,7 +110,7 @@ def _convert(
 
 
 def _infer(column: pl.Series, context: _Context) -> Typed:
-    if column.dtype.is_numeric():
+    if column.dtype.is_numeric() or column.dtype == pl.Null:
         return _convert(column, "number", None, context)
     if column.dtype == pl.Boolean:
         return _booleans(column, context)
@@ -135,7 +135,9 @@ def _infer(column: pl.Series, context: _Context) -> Typed:
 
 def _holds_codes(present: pl.Series, context: _Context) -> bool:
     """Digits that name something: 0700, or any that a typed format chose to store as text."""
-    if context.cells.typed and present.len() and present.str.contains(r"^-?\d+$").all():
+    if context.cells.typed and (
+        present.str.contains(r"^-?\d+$").all() or not present.str.contains(r"\d").any()
+    ):
         return True
     padded = present.str.contains(r"^\s*0\d+\s*$").any()
     return padded and not present.str.contains(r"\d[.,]\d").any()
@@ -165,13 +167,13 @@ def _booleans(column: pl.Series, context: _Context) -> Typed:
 
 
 def _times(column: pl.Series, known: ColumnInfo | None, context: _Context) -> Typed:
-    options = context.options
+    options, stored_order = context.options, known.date_order if known else None
     hints = dates.Hints(
         context.cells.place,
         timezone=options.timezone or (known.timezone if known else None),
         order=options.date_order,
         format=options.time_format if column.name == context.time else None,
-        usual_order=(context.order or (known and known.date_order)) if context.final else None,
+        usual_order=(context.order or stored_order) if context.final else None,
         usual_format=known.time_format if known else None,
     )
     times = dates.read_column(column, hints)
@@ -202,7 +204,7 @@ def _numbers(
     context: _Context,
 ) -> Typed:
     mark: DecimalMark | None = context.options.decimal
-    if mark == "," and mark not in readings:
+    if mark and mark not in readings:
         readings = numbers.readings(text, thorough=True)
     mark = mark or min(readings, key=lambda m: readings[m].strays.len())
     reading = readings[mark]
@@ -214,8 +216,8 @@ def _numbers(
             f"or name it as a missing value with the option missing{remedy}."
         )
     if context.options.decimal is None:
-        if "," not in readings:
-            mark = "." if text.str.contains(r"\.\d").any() else None
+        if len(readings) == 1:
+            mark = mark if text.str.contains(rf"[{mark}]\d").any() else None
         elif not any(r.strays.len() for r in readings.values()):
             differ = (readings["."].values != readings[","].values).arg_true()
             mark = _settle_mark(text, differ[0], known, context) if differ.len() else None
@@ -229,10 +231,14 @@ def _settle_mark(
 ) -> DecimalMark:
     """The mark of a column in which every number is like 1,234 or 1.234."""
     if context.final:
-        if mark := context.decimal or (known.decimal if known else None):
+        plain = not text.str.contains(",", literal=True).any()
+        stored = known.decimal if known else None
+        # A dataset's decimal comma says little of 1.234 in a file that commas separate.
+        contradicted = stored == "," and plain and context.cells.separator == ","
+        if mark := context.decimal or (None if contradicted else stored):
             return mark
         # Only the semicolon, which exists to free the comma, casts doubt on a plain 1.234.
-        if context.cells.separator != ";" and not text.str.contains(",", literal=True).any():
+        if plain and not contradicted and context.cells.separator != ";":
             return "."
     raise AmbiguousError(
         f"{_cell(text, row, context)}, whose mark may separate decimals or thousands, and no "

@@ -47,21 +47,17 @@ def read_delimited(
 
 
 def _head(body: bytes) -> list[bytes]:
-    end = body.find(b"\n", _HEAD_BYTES) + 1 or len(body)
+    end = body.find(b"\n", _HEAD_BYTES, 2 * _HEAD_BYTES) + 1 or 2 * _HEAD_BYTES
     return list(islice(io.BytesIO(body[:end]), layout.WINDOW))
 
 
 def _sample(head: Sequence[str], separator: str) -> list[list[str]]:
     """One record for each line, so that a stray quote in a title hides nothing below it."""
     try:
-        records = (next(_reader([line], separator, strict=False), []) for line in head)
-        return [[cell.strip() for cell in record] for record in records]
+        readers = (csv.reader([line], delimiter=separator, skipinitialspace=True) for line in head)
+        return [[cell.strip() for cell in next(reader)] for reader in readers]
     except csv.Error:
         return []
-
-
-def _reader(lines: "Sequence[str] | io.TextIOBase", separator: str, strict: bool) -> "csv.Reader":
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def _separator(head: Sequence[str]) -> str:
@@ -194,7 +190,7 @@ def _read_page(body: bytes, separator: str, limits: ReadLimits) -> layout.Page:
 
 def _records(body: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
     text = io.TextIOWrapper(io.BytesIO(body), encoding="utf-8", newline="")
-    reader, line = _reader(text, separator, strict=True), 1
+    reader, line = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True), 1
     try:
         for record in reader:
             yield line, record

@@ -6,7 +6,6 @@ import io
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import IO
 
 import polars as pl
 
@@ -19,6 +18,7 @@ from lookalike.tables.objects import read_json
 from lookalike.tables.table import Cells, listed, quoted
 
 _ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_BEST_DEFLATE_RATIO = 1032
 _FORMATS = "send CSV, JSON, JSON Lines, xlsx, Parquet or an Arrow stream, plain or in gzip or zip"
 
 
@@ -33,8 +33,8 @@ def decode(
     """The file's columns. `wanted` are folded names to expect, and to leave as written."""
     check_bytes(len(body), limits)
     if body.startswith(b"\x1f\x8b"):
-        with _damage("gzip"), gzip.open(io.BytesIO(body)) as stream:
-            body = _inflate(stream, limits)
+        with _damage("gzip"):
+            body = _gunzip(body, limits)
     if body.startswith(b"PK\x03\x04"):
         with _damage("zip or xlsx"), binary.open_zip(body, limits) as archive:
             names = [n for n in archive.namelist() if not re.search(r"/$|^__MACOSX/", n)]
@@ -43,8 +43,7 @@ def decode(
                 return binary.read_workbook(body, options, limits, wanted)
             if len(names) != 1:
                 raise InvalidInputError(f"The zip file holds {listed(names)}; send one of them.")
-            with archive.open(names[0]) as member:
-                body = _inflate(member, limits)
+            body = binary.unzip(archive, names[0])
     if body.startswith(b"PAR1"):
         with _damage("Parquet"):
             return Cells(binary.read_parquet(body, limits))
@@ -76,12 +75,13 @@ def _damage(kind: str) -> Iterator[None]:
         ) from error
 
 
-def _inflate(stream: IO[bytes] | gzip.GzipFile, limits: ReadLimits) -> bytes:
-    out = io.BytesIO()
-    while piece := stream.read(2**22):
-        check_bytes(out.tell() + len(piece), limits)
-        out.write(piece)
-    return out.getvalue()
+def _gunzip(body: bytes, limits: ReadLimits) -> bytes:
+    if len(body) * _BEST_DEFLATE_RATIO > limits.decoded_bytes:
+        with gzip.open(io.BytesIO(body)) as stream:  # measure it first, keeping nothing
+            while stream.read(2**20):
+                check_bytes(stream.tell(), limits)
+    with gzip.open(io.BytesIO(body)) as stream:
+        return stream.read()
 
 
 def _to_utf8(body: bytes, encoding: str | None) -> bytes:

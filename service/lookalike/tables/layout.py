@@ -21,6 +21,7 @@ _VALUE = re.compile(
     r"[-+(\u2212$€£¥ ]*[.,]?\d[-+\d.,:/' \u00a0\u202fTZeE]*[%KkMB)$€£ ]*(?:[AP]M|UTC)?"
     r"|(?:\d\d?[- ])?(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-., ]+\d.*"
 )
+_UNIT = re.compile(r"\(\D+\)|\[\D+\]")
 _TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum|summe|average|mean)\b|highest:")
 
 Record = Sequence[str]
@@ -101,14 +102,16 @@ def find_header(records: Sequence[Record], options: ReadOptions, wanted: Collect
     run: list[int] = []  # adjacent records that could be the header
     for at, record in enumerate(records):
         full = 2 * (_filled(record) + (record[:1] == [""])) > used and any(record)
-        if full and options.header is not False and _has_names(record, valued, wanted):
+        # A first full record with nothing over the values has names too: ",label".
+        unnamed = not run and not any(record[i] for i in valued if i < len(record))
+        if full and options.header is not False and (unnamed or _has_names(record, valued, wanted)):
             run = [*run, at] if run and run[-1] == at - 1 else [at]
             if not valued:
                 break
         elif full and options.header and not run:
             run = [at]
             break
-        elif full or (run and len(record) >= width and _values(record[:1])):
+        elif full or (len(record) >= width and _values(record if run else record[:1])):
             break
     names, start = _join_header(records, run, valued, wanted) if run else ([], at)
     if options.names:
@@ -128,7 +131,7 @@ def find_header(records: Sequence[Record], options: ReadOptions, wanted: Collect
 def _has_names(record: Record, valued: frozenset[int], wanted: Collection[str]) -> bool:
     values, words = _values(record), _misplaced(record, valued)
     if not values:
-        return bool(words) or not valued or not any(record[i] for i in valued if i < len(record))
+        return bool(words)
     return (
         len(words) >= values
         or min(valued, default=0) in words
@@ -146,13 +149,15 @@ def _join_header(
 
     def merit(at: int) -> tuple[bool, bool, int, int]:
         record = records[at]
-        expected = index is None and any(fold(cell) in wanted for cell in record)
-        return expected, not _values(record), len({*record} - {""}), -at if index else at
+        expected = index is None and not {*wanted, *TIME_NAMES}.isdisjoint(map(fold, record))
+        return expected, not _values(record), len({record[0], *filter(None, record)}), -at
 
     best = max(run, key=merit)
     start = best + 1
     for record in records[start:]:
-        if record is not index and (_values(record) or len(_misplaced(record, valued)) < 2):
+        units = any(record) and all(_UNIT.fullmatch(cell) for cell in record if cell)
+        labels = not _values(record) and len(_misplaced(record, valued)) > 1
+        if not (record is index or units or labels):
             break
         start += 1
     names = list(records[best])
@@ -171,11 +176,12 @@ def is_footer(record: Record, header: Header) -> bool:
     if len(header.names) == 1 or not _is_word(first):
         return not first
     short = len(record) < len(header.names)
+    prose = first.count(" ") > 2 or ":" in first or first.startswith(("#", "`", "©"))
     if 0 in header.valued and record[0]:
-        return short or not _values(record) or bool(_TOTAL.match(first))
+        note = not _values(record) and (prose or _filled(record) == 1)
+        return short or note or bool(_TOTAL.match(first))
     if _TOTAL.match(first):
         return "" in record[: min(header.valued, default=0) + 1]
-    prose = first.count(" ") > 2 or ":" in first or first.startswith(("#", "`", "©"))
     return prose and (_filled(record) == 1 or (short and not _values(record)))
 
 

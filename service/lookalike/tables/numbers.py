@@ -12,11 +12,11 @@ _TAIL = rf"(?:[eE][+-]?[0-9]+| ?(?:{_SUFFIX}))?$"
 _GROUPED = "[1-9][0-9]{0,2}(?:[%s '][0-9]{3})+"
 _LAKHS = "[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"
 _SPELLINGS: dict[DecimalMark, str] = {
-    ".": rf"^[+-]?(?:(?:[0-9]+|{_GROUPED % ','}|{_LAKHS})(?:\.[0-9]*)?|\.[0-9]+){_TAIL}",
+    ".": rf"^[+-]?(?:(?:[0-9]+|{_GROUPED % ','}|{_LAKHS})(?:\.[0-9]+|\.$)?|\.[0-9]+){_TAIL}",
     ",": rf"^[+-]?(?:(?:[0-9]+|{_GROUPED % '.'})(?:,[0-9]+)?|,[0-9]+){_TAIL}",
 }
 # A plain number that a decimal-comma file would mean differently, or in the same way.
-UNDECIDED = r"^[+-]?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})$"
+_UNDECIDED = r"^\s*[+-]?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})\s*$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +35,10 @@ def blank_missing(text: pl.Series) -> pl.Series:
 
 
 def readings(text: pl.Series, thorough: bool = False) -> dict[DecimalMark, Reading]:
-    """The column under each decimal mark; plain numbers skip the comma unless `thorough`."""
-    plain = text.cast(pl.Float64, strict=False)
-    failed = plain.is_null() & text.is_not_null()
-    all_plain = not failed.any() or blank_missing(text.filter(failed)).count() == 0
-    if all_plain and not thorough and _shows_point(text, plain):
-        return {".": Reading(plain, pl.Series(dtype=pl.UInt32))}
+    """The column under each decimal mark. Unless `thorough`, only the mark of plain numbers."""
+    for mark in () if thorough else _SPELLINGS:
+        if (values := _read_plain(text, mark)) is not None:
+            return {mark: Reading(values, pl.Series(dtype=pl.UInt32))}
     text = blank_missing(text)
     bare = _undecorated(text)
     marks = tuple(
@@ -55,14 +53,23 @@ def readings(text: pl.Series, thorough: bool = False) -> dict[DecimalMark, Readi
     return {mark: _read(bare, mark, marks) for mark in _SPELLINGS}
 
 
-def _shows_point(text: pl.Series, plain: pl.Series) -> bool:
-    """Whether these plain numbers can only be meant with a decimal point, or have no mark."""
-    numbers = text.filter(plain.is_finite())
-    return (
-        not numbers.head(1000).str.contains(UNDECIDED).all()
+def _read_plain(text: pl.Series, decimal: DecimalMark) -> pl.Series | None:
+    """The numbers, if they have no signs or grouping and can only be meant with this mark."""
+    if decimal == ",":
+        if text.str.contains(".", literal=True).any():
+            return None
+        text = text.str.replace(",", ".", literal=True)
+    values = text.str.strip_chars().cast(pl.Float64, strict=False)
+    failed = values.null_count() > text.null_count()
+    if failed and blank_missing(text.filter(values.is_null())).count():
+        return None
+    numbers = text.filter(values.is_finite())
+    sure = (
+        not numbers.head(1000).str.contains(_UNDECIDED).all()
         or not numbers.str.contains(".", literal=True).any()
-        or not numbers.str.contains(UNDECIDED).all()
+        or not numbers.str.contains(_UNDECIDED).all()
     )
+    return values if sure else None
 
 
 def _undecorated(text: pl.Series) -> pl.Series:

@@ -10,9 +10,10 @@ from pydantic_core import from_json
 
 from lookalike.errors import InvalidInputError
 from lookalike.specs.datasets import ReadLimits, ReadOptions
-from lookalike.tables.limits import check_shape
+from lookalike.tables.limits import check_bytes, check_shape
 from lookalike.tables.table import Cells, column_names, quoted, split_list
 
+_VALUE_BYTES = 64  # about what each takes as a Python object
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _NESTING = np.zeros(256, np.int8)
 _NESTING[list(b"[{")], _NESTING[list(b"]}")] = 1, -1
@@ -20,6 +21,7 @@ _NESTING[list(b"[{")], _NESTING[list(b"]}")] = 1, -1
 
 def read_json(body: bytes, options: ReadOptions, limits: ReadLimits) -> Cells:
     """A list of objects, an object on each line, an object of columns, or arrays with `names`."""
+    check_bytes(_VALUE_BYTES * body.count(b","), limits)
     _check_depth(body, limits)
     if body.lstrip().startswith(b"{") and re.search(rb"\}[ \t\r]*\n\s*\{", body):
         lines = enumerate(body.split(b"\n"), 1)
@@ -90,4 +92,6 @@ def _column(name: str, values: list[Any]) -> pl.Series:
     elif len(kinds) <= 1:
         return pl.Series(name, values)
     # NaN is how Python and pandas write an empty cell among text.
-    return pl.Series(name, [None if v is None or v != v else str(v) for v in values], dtype=str)
+    return pl.Series(
+        name, [None if v is None or v != v else str(v) for v in values], dtype=pl.String
+    )

@@ -222,6 +222,7 @@ def _check_unique(keys: pl.DataFrame, cells: Cells) -> None:
 
 def _ordered(keys: pl.DataFrame) -> bool:
     """Whether the keys strictly rise, as most files' do, which spares hashing them."""
+    keys = keys.rechunk()
     before, after = keys.head(-1), keys.tail(-1)
     rising = [a > b for a, b in zip(after, before, strict=True)]
     if keys.width == 1:

@@ -25,4 +25,4 @@ def _shift_days(days: NDArray[np.int64], months: int) -> NDArray[np.int64]:
         for step in (0, 1, months, months + 1)
     )
     same_day = np.minimum(new_first + (days - first), new_following - 1)
-    return np.where(days == following - 1, new_following - 1, same_day)
+    return np.asarray(np.where(days == following - 1, new_following - 1, same_day))

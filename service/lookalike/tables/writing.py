@@ -41,7 +41,9 @@ def write(frame: pl.DataFrame, media_type: str) -> bytes:
 def _inert(frame: pl.DataFrame) -> pl.DataFrame:
     """Nested cells as JSON, and text and names that no spreadsheet will run."""
     columns = []
-    for column, name in zip(frame, _as_text(pl.Series(frame.columns, dtype=str)), strict=True):
+    for column, name in zip(
+        frame, _as_text(pl.Series(frame.columns, dtype=pl.String)), strict=True
+    ):
         if column.dtype.is_nested():
             encoded = column.alias("v").to_frame().to_struct().struct.json_encode()
             column = encoded.str.strip_prefix('{"v":').str.strip_suffix("}")
