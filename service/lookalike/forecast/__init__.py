@@ -1,7 +1,33 @@
-"""Point-in-time forecasts from nearest neighbours: usable ranges, folds, votes and averages."""
+"""Point-in-time forecasts from nearest neighbours: usable ranges, folds, votes and averages.
 
+`fit`, `predict` and `neighbors` serve users. Beneath them, on arrays: `stored` makes a `Batch` of
+stored rows, `find` searches once, and `Weighted.of(found, k, weights)` takes any prefix of that
+search to `average`, `vote` and `effective_k`.
+"""
+
+from lookalike.forecast.aggregate import Weighted, average, vote
 from lookalike.forecast.answers import Answer, neighbors, predict
+from lookalike.forecast.finding import Batch, Found, find, stored
 from lookalike.forecast.fitting import Fitted, fit
+from lookalike.forecast.means import mean_targets
+from lookalike.forecast.overlap import effective_k
 from lookalike.forecast.queries import AsOf, Queries
 
-__all__ = ["Answer", "AsOf", "Fitted", "Queries", "fit", "neighbors", "predict"]
+__all__ = [
+    "Answer",
+    "AsOf",
+    "Batch",
+    "Fitted",
+    "Found",
+    "Queries",
+    "Weighted",
+    "average",
+    "effective_k",
+    "find",
+    "fit",
+    "mean_targets",
+    "neighbors",
+    "predict",
+    "stored",
+    "vote",
+]

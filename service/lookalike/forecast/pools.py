@@ -50,8 +50,10 @@ class Layout:
 
     def group_starts(self) -> Ints:
         """Where each group begins, then the end."""
-        changes = [] if self.keys is None else np.flatnonzero(np.diff(self.keys // _GROUP)) + 1
-        return np.r_[0, changes, self.stop - self.start].astype(np.int64)
+        size = self.stop - self.start
+        if self.keys is None:
+            return np.array([0, size])
+        return np.array([0, *(np.flatnonzero(np.diff(self.keys // _GROUP)) + 1), size])
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,7 +32,7 @@ def sent(fitted: Fitted, queries: Queries, as_of: AsOf | None) -> Batch:
     if "as_of" in extras and as_of is not None:
         raise InvalidInputError("`as_of` is given both with the queries and beside them; give one.")
     times = _times(fitted, extras.get("as_of", as_of), len(values))
-    values = _checked(fitted, np.require(values, np.float64, "CW"))
+    values = _checked(fitted, np.require(values, np.float64, ["C", "W"]))
     if fitted.history.sections is not None:
         values = fitted.history.sections.rank(values, times)
     return Batch(values, times, _groups(fitted, extras, len(values)))

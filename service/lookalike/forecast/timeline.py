@@ -64,7 +64,7 @@ class Timeline:
 
     def by_row(self, values: A) -> A:
         """Undo the order of `by_entity`."""
-        out = np.empty_like(values)
+        out: A = np.empty_like(values)
         out[self.by_entity] = values
         return out
 
