@@ -1,0 +1,143 @@
+"""The SDK. Each resource's operations are in a file of their own, and serve both clients."""
+
+import asyncio
+import os
+import time
+from typing import Any, Self, TypeVar
+
+import httpx
+
+from lookalike.client.calls import Call, Steps
+from lookalike.client.datasets import DatasetOperations
+from lookalike.client.health import HealthOperations
+from lookalike.client.models import ModelOperations
+from lookalike.client.predictions import PredictionOperations
+from lookalike.errors import InvalidInputError
+from lookalike.frames import Output
+
+__all__ = ["AsyncClient", "Client"]
+
+T = TypeVar("T")
+
+_DEFAULT_URL = "http://127.0.0.1:8000"
+_NEVER_BY_PROXY = ("all://127.0.0.1", "all://localhost", "all://[::1]")
+
+
+class _BaseClient(
+    DatasetOperations,
+    HealthOperations,
+    ModelOperations,
+    PredictionOperations,
+):
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        output: Output = "polars",
+        timeout: float | None = 600.0,
+        **httpx_options: Any,
+    ) -> None:
+        """`url` and `api_key` default to `LOOKALIKE_URL` and `LOOKALIKE_API_KEY`.
+
+        A result is the kind of table that its call was given, or else `output`.
+        """
+        url = url or os.environ.get("LOOKALIKE_URL") or _DEFAULT_URL
+        key = (api_key or os.environ.get("LOOKALIKE_API_KEY", "")).strip()
+        if not (key.isascii() and key.isprintable()):
+            raise InvalidInputError("The API key is not printable ASCII; copy it again.")
+        headers = httpx.Headers(httpx_options.pop("headers", None))
+        if key:
+            headers["Authorization"] = f"Bearer {key}"
+        self.output = output
+        self._open(
+            base_url=url if "://" in url else f"http://{url}",
+            headers=headers,
+            timeout=httpx.Timeout(timeout, connect=10.0),
+            **{"mounts": dict.fromkeys(_NEVER_BY_PROXY), **httpx_options},
+        )
+
+    def _open(self, **options: Any) -> None:
+        raise NotImplementedError
+
+
+class Client(_BaseClient):
+    """Talks to a server. One client may be shared between threads.
+
+    >>> client = Client("http://127.0.0.1:8000")
+    >>> client.upload("spx", bars, time="Date")
+    >>> client.fit("spx", dataset="spx", states={"price": "Close"}, horizon=21, k=50)
+    >>> client.predict("spx", as_of="2008-10-01")
+    """
+
+    def _open(self, **options: Any) -> None:
+        self._http = httpx.Client(**options)
+
+    def _drive(self, steps: Steps[T]) -> T:
+        outcome = None
+        try:
+            while True:
+                outcome = self._take(steps.send(outcome))
+        except StopIteration as finished:
+            result: T = finished.value
+            return result
+
+    def _take(self, step: Call | float) -> Any:
+        if not isinstance(step, Call):
+            return time.sleep(step)
+        try:
+            return self._http.send(_request(self._http, step))
+        except httpx.TransportError as error:
+            return error
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(_BaseClient):
+    """`Client` for asyncio: the same methods, awaited."""
+
+    def _open(self, **options: Any) -> None:
+        self._http = httpx.AsyncClient(**options)
+
+    async def _drive_async(self, steps: Steps[T]) -> T:
+        outcome = None
+        try:
+            while True:
+                outcome = await self._take(steps.send(outcome))
+        except StopIteration as finished:
+            result: T = finished.value
+            return result
+
+    async def _take(self, step: Call | float) -> Any:
+        if not isinstance(step, Call):
+            return await asyncio.sleep(step)
+        try:
+            return await self._http.send(_request(self._http, step))
+        except httpx.TransportError as error:
+            return error
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+def _request(http: httpx.Client | httpx.AsyncClient, call: Call) -> httpx.Request:
+    return http.build_request(
+        call.method,
+        call.path,
+        params=call.params or None,
+        content=call.content,
+        headers=call.headers,
+    )

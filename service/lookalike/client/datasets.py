@@ -1,0 +1,62 @@
+"""Datasets and their rows."""
+
+from typing import Any
+
+import polars as pl
+
+from lookalike import frames
+from lookalike.client.calls import Call, Operations, Steps, operation, path_of, send
+from lookalike.specs.datasets import ReadOptions
+from lookalike.specs.replies import ARROW, Appended, DatasetInfo
+from lookalike.specs.requests import AppendOptions, Page, UploadOptions
+from lookalike.specs.validation import parse
+
+
+class DatasetOperations(Operations):
+    @operation
+    def upload(self, /, name: str, data: Any, **options: Any) -> Steps[DatasetInfo]:
+        """Create a dataset from a table or a file, with `time`, `entity`, `replace` and so on."""
+        chosen = parse(UploadOptions, frames.with_index_keys(data, options))
+        reply = yield from send(_with_rows("PUT", path_of("datasets", name), data, chosen))
+        return DatasetInfo.model_validate_json(reply.content)
+
+    @operation
+    def append(self, /, name: str, data: Any, **options: Any) -> Steps[Appended]:
+        """Add rows, all or nothing. Only `overwrite=True` lets them change stored values."""
+        chosen = parse(AppendOptions, options)
+        reply = yield from send(_with_rows("POST", path_of("datasets", name, "rows"), data, chosen))
+        return Appended.model_validate_json(reply.content)
+
+    @operation
+    def rows(self, name: str, *, offset: int = 0, limit: int | None = None) -> Steps[Any]:
+        """The dataset as it was read; a neighbour's `row` is a position in it."""
+        page = parse(Page, {"offset": offset, "limit": limit}).model_dump(exclude_defaults=True)
+        path = path_of("datasets", name, "rows")
+        reply = yield from send(Call("GET", path, page, headers={"Accept": ARROW}))
+        return frames.convert(pl.read_ipc_stream(reply.content), self.output)
+
+    @operation
+    def dataset(self, name: str) -> Steps[DatasetInfo]:
+        """Its size, its revision, and how each column was read."""
+        reply = yield from send(Call("GET", path_of("datasets", name)))
+        return DatasetInfo.model_validate_json(reply.content)
+
+    @operation
+    def datasets(self) -> Steps[list[DatasetInfo]]:
+        """Every dataset, by name."""
+        reply = yield from send(Call("GET", "/v1/datasets"))
+        return [DatasetInfo.model_validate(info) for info in reply.json()]
+
+    @operation
+    def delete_dataset(self, name: str) -> Steps[None]:
+        """Model versions that were fitted on it keep their data."""
+        yield from send(Call("DELETE", path_of("datasets", name)))
+
+
+def _with_rows(method: str, path: str, data: Any, options: ReadOptions) -> Call:
+    params = options.model_dump(mode="json", exclude_defaults=True)
+    source = frames.source(data, options.names)
+    if isinstance(source, bytes):
+        return Call(method, path, params, source)
+    params.pop("names", None)
+    return Call(method, path, params, frames.arrow_bytes(source), {"Content-Type": ARROW})

@@ -1,0 +1,71 @@
+"""Models and their versions."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from lookalike import frames
+from lookalike.client.calls import Call, Operations, Steps, operation, path_of, send
+from lookalike.specs.models import ModelSpec, RefitRequest
+from lookalike.specs.replies import ModelInfo
+from lookalike.specs.validation import parse
+
+
+class ModelOperations(Operations):
+    @operation
+    def fit(self, /, name: str, **spec: Any) -> Steps[ModelInfo]:
+        """Fit a spec as the model's first or next version. `dataset` defaults to `name`."""
+        checked = parse(ModelSpec, {"dataset": name, **frames.plain(spec)})
+        return (yield from _fit("PUT", path_of("models", name), checked))
+
+    @operation
+    def refit(self, /, name: str, **changes: Any) -> Steps[ModelInfo]:
+        """A new version on the newest rows, with any changes to the spec, or up to a `cutoff`."""
+        checked = parse(RefitRequest, frames.plain(changes))
+        return (yield from _fit("POST", path_of("models", name, "refit"), checked))
+
+    @operation
+    def model(self, name: str, *, version: int | None = None) -> Steps[ModelInfo]:
+        """That version, or the newest."""
+        reply = yield from send(Call("GET", _path(name, version)))
+        return ModelInfo.model_validate_json(reply.content)
+
+    @operation
+    def models(self) -> Steps[list[ModelInfo]]:
+        """The newest version of each model."""
+        return (yield from _listed("/v1/models"))
+
+    @operation
+    def versions(self, name: str) -> Steps[list[ModelInfo]]:
+        """Oldest first."""
+        return (yield from _listed(path_of("models", name, "versions")))
+
+    @operation
+    def delete_model(self, name: str) -> Steps[None]:
+        """Delete the model with all its versions."""
+        yield from send(Call("DELETE", path_of("models", name)))
+
+    @operation
+    def delete_version(self, name: str, version: int) -> Steps[None]:
+        """If it was the newest, the one before it serves again."""
+        yield from send(Call("DELETE", path_of("models", name, "versions", version)))
+
+    @operation
+    def prune(self, name: str, *, keep: int) -> Steps[None]:
+        """Delete all but the newest `keep` versions."""
+        yield from send(Call("DELETE", path_of("models", name, "versions"), {"keep": keep}))
+
+
+def _path(name: str, version: int | None) -> str:
+    return path_of("models", name, *(() if version is None else ("versions", version)))
+
+
+def _fit(method: str, path: str, fields: BaseModel) -> Steps[ModelInfo]:
+    content = fields.model_dump_json(exclude_unset=True).encode()
+    reply = yield from send(Call(method, path, {}, content, {"Content-Type": "application/json"}))
+    return ModelInfo.model_validate_json(reply.content)
+
+
+def _listed(path: str) -> Steps[list[ModelInfo]]:
+    reply = yield from send(Call("GET", path))
+    return [ModelInfo.model_validate(info) for info in reply.json()]

@@ -1,0 +1,57 @@
+"""Forecasts and the neighbours behind them."""
+
+from typing import Any
+
+import polars as pl
+
+from lookalike import frames
+from lookalike.client.calls import Call, Operations, Steps, operation, path_of, send
+from lookalike.questions import Question, present
+from lookalike.specs.replies import ARROW, DEVICE_HEADER, VERSION_HEADER
+
+
+class PredictionOperations(Operations):
+    @operation
+    def predict(
+        self,
+        name: str,
+        queries: Any = None,
+        *,
+        as_of: Any = None,
+        k: int | None = None,
+        version: int | None = None,
+    ) -> Steps[Any]:
+        """A row per query or, without queries, per state stored at the latest time."""
+        question = Question.of(queries, as_of, k, version)
+        return (yield from self._ask(path_of("models", name, "predict"), question, queries))
+
+    @operation
+    def neighbors(
+        self,
+        name: str,
+        queries: Any = None,
+        *,
+        as_of: Any = None,
+        k: int | None = None,
+        version: int | None = None,
+    ) -> Steps[Any]:
+        """A row per neighbour behind those forecasts, nearest first."""
+        question = Question.of(queries, as_of, k, version)
+        return (yield from self._ask(path_of("models", name, "neighbors"), question, queries))
+
+    def _ask(self, path: str, question: Question, queries: Any) -> Steps[Any]:
+        reply = yield from send(_call(path, question))
+        version, device = int(reply.headers[VERSION_HEADER]), reply.headers[DEVICE_HEADER]
+        return present(pl.read_ipc_stream(reply.content), version, device, queries, self.output)
+
+
+def _call(path: str, question: Question) -> Call:
+    if question.frame is None:
+        params, content_type = {}, "application/json"
+        content = question.request.model_dump_json(exclude_defaults=True).encode()
+    else:
+        params = question.request.model_dump(mode="json", exclude_defaults=True)
+        params["by_position"], content_type = question.by_position, ARROW
+        content = frames.arrow_bytes(question.frame)
+    headers = {"Content-Type": content_type, "Accept": ARROW}
+    return Call("POST", path, params, content, headers, repeatable=True)

@@ -1,0 +1,118 @@
+"""A call of `predict` or `neighbors` in one form, and its answer as a flat table.
+
+The SDK and the in-process model both go through here, which is why they behave alike.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import polars as pl
+from pydantic_core import from_json
+
+from lookalike import frames
+from lookalike.errors import InvalidInputError
+from lookalike.specs.models import PredictRequest
+from lookalike.specs.times import to_moment
+from lookalike.specs.validation import parse
+
+AS_OF = "as_of"  # the optional column of a frame of queries
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """Queries that came as a frame are in `frame`; everything else is in `request`."""
+
+    request: PredictRequest
+    frame: pl.DataFrame | None = None
+    by_position: bool = False
+
+    @classmethod
+    def of(cls, queries: Any, as_of: Any, k: Any, version: Any = None) -> Self:
+        frame = None
+        if frames.kind_of(queries) == "pandas" and queries.ndim == 1:
+            queries = queries.to_dict()
+        if frames.kind_of(queries) == "numpy" and queries.ndim == 1 and frames.is_unnamed(queries):
+            queries = [queries]
+        if isinstance(queries, Mapping) and not frames.holds_columns(queries):
+            queries = [queries]
+        by_position = frames.is_unnamed(queries)
+        if not isinstance(queries, list | tuple | None):
+            frame, queries = frames.to_polars(queries), None
+            if frames.is_sequence(as_of):
+                frame, as_of = _with_times(frame, as_of), None
+        if frames.is_sequence(as_of):
+            as_of = list(as_of)
+        fields = {"queries": queries, "k": k, "version": version}
+        request = parse(PredictRequest, {**from_json(frames.json_bytes(fields)), "as_of": as_of})
+        return cls(request, frame, by_position and frame is not None)
+
+    def arguments(self) -> tuple[Any, Any, int | None]:
+        """The `queries`, `as_of` and `k` to forecast with."""
+        request, frame = self.request, self.frame
+        if frame is None:
+            return request.queries, request.as_of, request.k
+        as_of: Any = request.as_of
+        if AS_OF in frame.columns:
+            if as_of is not None:
+                raise _twice()
+            frame, as_of = frame.drop(AS_OF), frame[AS_OF]
+        return frame.to_numpy() if self.by_position else frame, as_of, request.k
+
+
+def _with_times(frame: pl.DataFrame, as_of: Any) -> pl.DataFrame:
+    if AS_OF in frame.columns:
+        raise _twice()
+    if len(as_of) != frame.height:
+        raise InvalidInputError(
+            f"as_of has {len(as_of)} times for {frame.height} queries; give one, or one per query."
+        )
+    if isinstance(as_of, list | tuple):
+        as_of = [None if time is None else to_moment(time) for time in as_of]
+    return frame.with_columns(pl.Series(AS_OF, as_of))
+
+
+def _twice() -> InvalidInputError:
+    return InvalidInputError("as_of is given both as a column and on its own; keep one of them.")
+
+
+def present(
+    answer: pl.DataFrame, version: int, device: str, queries: Any, otherwise: frames.Output
+) -> Any:
+    """An answer as the kind of table that the queries were. pandas forecasts keep their index."""
+    of_neighbors = "neighbors" in answer.columns
+    flat = _neighbors(answer) if of_neighbors else _forecasts(answer)
+    stamps = pl.DataFrame({"version": [version], "device": [device]})
+    flat = flat.hstack([stamp.new_from_index(0, flat.height) for stamp in stamps])
+    kind = frames.kind_of(queries)
+    result = frames.convert(flat, kind or otherwise)
+    if kind == "pandas" and queries.ndim == 2 and not of_neighbors:
+        result.index = queries.index
+    return result
+
+
+def _forecasts(answer: pl.DataFrame) -> pl.DataFrame:
+    """A row per query, with a column for each quantile or class."""
+    columns = []
+    for column in answer:
+        if column.name == "quantiles":
+            columns += [level.alias(f"quantile_{level.name}") for level in column.struct.unnest()]
+        elif column.name == "probabilities":
+            columns += _probabilities(column)
+        else:
+            columns.append(column)
+    return pl.DataFrame(columns)
+
+
+def _probabilities(votes: pl.Series) -> list[pl.Series]:
+    """A column per class that any query's neighbours have; null where there is no forecast."""
+    labels = votes.map.keys().explode(empty_as_null=False).drop_nulls().unique().sort()
+    none = votes.map.len().cast(pl.Float64) * 0
+    return [votes.map.get(label).fill_null(none).alias(f"probability_{label}") for label in labels]
+
+
+def _neighbors(answer: pl.DataFrame) -> pl.DataFrame:
+    """A row per neighbour. A query that has none keeps one row, for its `reason`."""
+    renamed = answer.rename({"time": "query_time", "entity": "query_entity"}, strict=False)
+    numbered = renamed.insert_column(0, pl.Series("query", range(answer.height), pl.Int64))
+    return numbered.explode("neighbors", empty_as_null=True).unnest("neighbors")

@@ -1,0 +1,1 @@
+"""The HTTP service: settings, guards, and a file of routes per resource."""

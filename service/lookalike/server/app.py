@@ -1,0 +1,41 @@
+"""The ASGI application."""
+
+import functools
+
+from fastapi import FastAPI
+
+import lookalike
+from lookalike.server import problems
+from lookalike.server.guard import Guard
+from lookalike.server.keys import Keys
+from lookalike.server.openapi import Schema, complete
+from lookalike.server.routes import ROUTERS
+from lookalike.server.service import Service
+
+
+class _App(FastAPI):
+    def openapi(self) -> Schema:
+        return self._document
+
+    @functools.cached_property
+    def _document(self) -> Schema:
+        return complete(super().openapi())
+
+
+def create_app(service: Service, keys: Keys | None) -> FastAPI:
+    app = _App(
+        title="Lookalike",
+        summary=lookalike.__doc__,
+        version=lookalike.__version__,
+        # The stock pages would run a CDN's script with the server's origin.
+        docs_url=None,
+        redoc_url=None,
+        separate_input_output_schemas=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
+    app.state.service = service
+    app.add_middleware(Guard, keys=keys, max_requests=service.settings.max_requests)
+    problems.install(app)
+    for router in ROUTERS:
+        app.include_router(router)
+    return app

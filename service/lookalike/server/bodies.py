@@ -1,0 +1,81 @@
+"""Request bodies, read against their limits, and replies in the format that was asked for."""
+
+import functools
+import io
+import re
+from collections.abc import Mapping
+from typing import TypeVar
+
+import polars as pl
+from fastapi import Request, Response
+from pydantic import BaseModel
+
+from lookalike import tables
+from lookalike.errors import InvalidInputError, TooLargeError
+from lookalike.server.service import service_of
+from lookalike.specs.validation import parse
+
+M = TypeVar("M", bound=BaseModel)
+
+_QUALITY = re.compile(r";\s*q=([01](?:\.[0-9]*)?)")
+
+
+async def read_file(request: Request) -> bytes:
+    limit = service_of(request).settings.max_body_bytes
+    return await _read(request, limit, "send it in parts, or raise LOOKALIKE_MAX_BODY_BYTES")
+
+
+async def read_json(request: Request) -> bytes:
+    """A JSON request, unparsed. No body at all is an empty object."""
+    settings = service_of(request).settings
+    if settings.max_body_bytes <= settings.max_json_bytes:
+        return await read_file(request) or b"{}"
+    remedy = "send queries as Arrow or Parquet, or raise LOOKALIKE_MAX_JSON_BYTES"
+    return await _read(request, settings.max_json_bytes, remedy) or b"{}"
+
+
+async def read_spec(request: Request, model: type[M]) -> M:
+    return parse(model, await read_json(request))
+
+
+async def _read(request: Request, limit: int, remedy: str) -> bytes:
+    body = io.BytesIO()
+    if int(request.headers.get("content-length", 0)) <= limit:
+        async for chunk in request.stream():
+            body.write(chunk)
+            if body.tell() > limit:
+                break
+        else:
+            return body.getvalue()
+    raise TooLargeError(f"The body is over the limit of {limit:,} bytes; {remedy}.")
+
+
+def content_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+def accepted(request: Request) -> str:
+    """The table format that the Accept header likes best; JSON if it does not mind."""
+    return _negotiate(request.headers.get("accept") or "*/*")
+
+
+@functools.lru_cache(maxsize=32)
+def _negotiate(accept: str) -> str:
+    offers = []
+    for part in accept.lower().split(","):
+        wanted = part.partition(";")[0].strip()
+        quality = float(found[1]) if (found := _QUALITY.search(part)) else 1.0
+        for media_type in tables.MEDIA_TYPES:
+            if quality and wanted in (media_type, media_type.partition("/")[0] + "/*", "*/*"):
+                offers.append(((quality, wanted == media_type), media_type))
+    if not offers:
+        raise InvalidInputError(
+            f"No reply can be written as {accept[:80]!r}; accept {', '.join(tables.MEDIA_TYPES)}."
+        )
+    return max(offers, key=lambda offer: offer[0])[1]
+
+
+def table_reply(
+    frame: pl.DataFrame, media_type: str, headers: Mapping[str, str] | None = None
+) -> Response:
+    return Response(tables.write(frame, media_type), headers=headers, media_type=media_type)

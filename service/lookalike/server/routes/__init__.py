@@ -1,0 +1,11 @@
+"""The routes, a file per resource. They parse, call the store and shape the reply."""
+
+from lookalike.server.routes import datasets, health, models, predictions
+
+# Matched in this order, so the busiest comes first.
+ROUTERS = (
+    predictions.router,
+    models.router,
+    datasets.router,
+    health.router,
+)

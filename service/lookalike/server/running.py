@@ -1,0 +1,74 @@
+"""Starting a server, telling its user how to reach it, and stopping it cleanly."""
+
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import closing
+
+import uvicorn
+
+from lookalike.errors import InvalidInputError
+from lookalike.server import demo, keys
+from lookalike.server.app import create_app
+from lookalike.server.service import Service
+from lookalike.server.settings import Settings
+
+_DRAIN_SECONDS = 30
+
+
+def serve(settings: Settings, say: Callable[[str], None]) -> None:
+    """Serve until SIGTERM or SIGINT, then finish the requests under way."""
+    # Uvicorn raises the signal again once it has drained; exiting lets the store close.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with closing(Service(settings)) as service:
+        held = keys.load(settings)
+        service.backend.start()
+        if settings.demo:
+            demo.install(service.store)
+        with _listen(settings.host, settings.port) as listener:
+            say(_greeting(service, held, listener))
+            new_server(service, held).run([listener])
+
+
+def new_server(service: Service, held: keys.Keys | None) -> uvicorn.Server:
+    config = uvicorn.Config(
+        create_app(service, held),
+        ws="none",
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=75,  # longer than clients keep theirs, so they never meet a closed one
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+    )
+    return uvicorn.Server(config)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
+        raise InvalidInputError(
+            f"Cannot listen on {host}, port {port} ({cause}); choose another --host or --port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _greeting(service: Service, held: keys.Keys | None, listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    status = service.backend.status()
+    lines = [
+        f"Lookalike is listening on {url}",
+        f"Data directory: {service.settings.data_dir.resolve()}",
+        f"Engine: {status.engine} on {status.device}. {status.reason or ''}".strip(),
+    ]
+    if held and held.file:
+        lines.append(f"The API key is in {held.file.resolve()}")
+    if service.settings.demo:
+        lines.append(demo.invitation(url, needs_key=held is not None))
+    return "\n".join(lines)

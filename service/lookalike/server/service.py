@@ -1,0 +1,41 @@
+"""What the routes of one running server share."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from fastapi import Request
+
+from lookalike import threads
+from lookalike.cache import Cache
+from lookalike.search import Backend
+from lookalike.server.settings import Settings
+from lookalike.store import Store
+
+T = TypeVar("T")
+
+
+class Service:
+    """Opening one locks the data directory."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.backend = Backend(engine=settings.engine, device=settings.device)
+        self.cache = Cache(settings.cache_bytes)
+        self.store = Store(settings.data_dir, self.backend, self.cache)
+        self._answering = ThreadPoolExecutor(max(8, 2 * threads.count()), "lookalike-query")
+
+    def answer(self, work: Callable[[], T]) -> asyncio.Future[T]:
+        """Run a query on threads of its own, where no waiting write can hold it up."""
+        return asyncio.get_running_loop().run_in_executor(self._answering, work)
+
+    def close(self) -> None:
+        self._answering.shutdown()
+        self.store.close()
+
+
+def service_of(request: Request) -> Service:
+    """A plain call, because FastAPI's dependencies cost more than a small search does."""
+    service: Service = request.app.state.service
+    return service

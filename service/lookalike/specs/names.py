@@ -1,0 +1,15 @@
+"""What a dataset or a model may be called."""
+
+from lookalike.errors import InvalidInputError
+
+LONGEST = 128
+
+
+def check_name(name: str) -> str:
+    """The name, if it survives as one segment of a URL."""
+    if 0 < len(name) <= LONGEST and name.isprintable() and "/" not in name and name.strip(". "):
+        return name
+    raise InvalidInputError(
+        f"{name[:40]!r} cannot be a name; use 1 to {LONGEST} printable characters, without '/', "
+        "and not only dots or spaces."
+    )

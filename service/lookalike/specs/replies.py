@@ -1,0 +1,71 @@
+"""What the server says about itself and about what it stores."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from lookalike.specs.datasets import ColumnInfo
+from lookalike.specs.models import FitSummary, ModelSpec
+
+ARROW = "application/vnd.apache.arrow.stream"
+PROBLEM = "application/problem+json"
+VERSION_HEADER = "Lookalike-Version"
+DEVICE_HEADER = "Lookalike-Device"
+
+
+class Problem(BaseModel):
+    """An error, as RFC 9457 defines it."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str = Field(description="The cause and the remedy.")
+    code: str | None = Field(default=None, description="The class in `lookalike.errors`.")
+
+
+class Health(BaseModel):
+    """The server is up, and searches like this."""
+
+    status: Literal["ok"] = "ok"
+    version: str
+    engine: str
+    device: str
+    reason: str | None = Field(description="Why the GPU is not in use, and what to install.")
+
+
+class DatasetInfo(BaseModel):
+    """A dataset at its newest revision."""
+
+    name: str
+    revision: int = Field(description="Counts the writes that changed something, from 1.")
+    rows: int
+    time: str | None
+    entity: str | None
+    columns: tuple[ColumnInfo, ...]
+    notes: tuple[str, ...] = Field(description="What the upload held besides the table.")
+    updated_at: datetime
+
+
+class Merged(BaseModel):
+    """What became of the rows of an append."""
+
+    added: int
+    changed: int
+    unchanged: int
+
+
+class Appended(Merged, DatasetInfo):
+    """A dataset after an append, and what became of the rows that were sent."""
+
+
+class ModelInfo(FitSummary):
+    """One immutable version of a model."""
+
+    name: str
+    version: int
+    dataset: str
+    revision: int = Field(description="The revision of the dataset that it was fitted on.")
+    cutoff: datetime | None = Field(description="It knows nothing later than this.")
+    spec: ModelSpec
+    created_at: datetime

@@ -1,0 +1,38 @@
+"""The query parameters of routes, which are also the keywords of the SDK and the library."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from lookalike.specs.datasets import ReadOptions
+from lookalike.specs.times import Moment
+
+
+class UploadOptions(ReadOptions):
+    replace: bool = Field(default=False, description="Replace a dataset that has this name.")
+
+
+class AppendOptions(ReadOptions):
+    overwrite: bool = Field(default=False, description="Let the rows change stored values.")
+
+
+class Page(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    offset: int = Field(default=0, ge=0, le=2**31, description="How many rows to skip.")
+    limit: int | None = Field(default=None, ge=0, le=2**31, description="By default, all rows.")
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.offset, None if self.limit is None else self.offset + self.limit)
+
+
+class QueryOptions(BaseModel):
+    """What an Arrow or Parquet body of queries has no place for."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    as_of: Moment | None = Field(default=None, description="One time for all the queries.")
+    k: int | None = Field(default=None, description="Instead of the model's k.")
+    version: int | None = Field(default=None, description="Instead of the newest version.")
+    by_position: bool = Field(
+        default=False, description="Take the columns in feature order, whatever their names."
+    )

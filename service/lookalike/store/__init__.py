@@ -1,0 +1,21 @@
+"""Datasets, their revisions and model versions, kept in one data directory."""
+
+from pathlib import Path
+
+from lookalike.cache import Cache
+from lookalike.search import Backend
+from lookalike.store.database import Database
+from lookalike.store.datasets import Datasets
+from lookalike.store.models import Models
+
+
+class Store:
+    """Safe to use from many threads. A method that has returned has reached the disk."""
+
+    def __init__(self, directory: Path, backend: Backend, cache: Cache) -> None:
+        self.database = Database(directory)
+        self.datasets = Datasets(self.database, cache)
+        self.models = Models(self.database, self.datasets, backend, cache)
+
+    def close(self) -> None:
+        self.database.close()
