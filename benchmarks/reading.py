@@ -32,7 +32,7 @@ def panel(rows: int) -> pl.DataFrame:
     )
 
 
-def best(work: Callable[[], object], repeats: int = 3) -> float:
+def best(work: Callable[[], object], repeats: int = 5) -> float:
     seconds = []
     for _ in range(repeats):
         start = time.perf_counter()

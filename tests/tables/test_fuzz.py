@@ -1,4 +1,4 @@
-"""Damaged files give a table or a clear error. For a long run: `FUZZ_SECONDS=600 pytest ...`."""
+"""Damaged files give a table or a clear error. FUZZ_SECONDS and FUZZ_SEED make a longer run."""
 
 import io
 import os

@@ -127,6 +127,7 @@ def test_a_sparse_first_or_last_row_is_a_row():
 def test_windows_text_keeps_its_letters():
     body = "name,x\nSociété Générale,1\nHermès,2\n"
     assert load(body.encode("cp1252")).frame["name"].to_list() == ["Société Générale", "Hermès"]
+    assert "cp1252" in load(body.encode("cp1252")).notes[0]
     assert load("name,x\nЩит,1\n".encode("cp1251"), encoding="cp1251").frame[0, 0] == "Щит"
 
 

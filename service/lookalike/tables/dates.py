@@ -19,6 +19,7 @@ _ISO = (  # shape, format: the spellings that need no rewriting
     (r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d$", "%Y-%m-%d %H:%M:%S"),
     (r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d$", "%Y-%m-%dT%H:%M:%S"),
     (r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ$", "%Y-%m-%dT%H:%M:%SZ"),
+    (r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[+-]\d\d:\d\d$", "%Y-%m-%d %H:%M:%S%:z"),
     (r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}$", "%Y-%m-%dT%H:%M:%S%.6f"),
 )
 _PARTS = (
@@ -156,8 +157,8 @@ def _from_iso(text: pl.Series, hints: Hints) -> Times | None:
             naive = text.str.to_datetime(form, time_unit="us", strict=False).cast(_NAIVE)
             lengths = present.str.len_bytes()
             if naive.null_count() == text.null_count() and lengths.min() == lengths.max():
-                if form.endswith("Z"):
-                    return Times(naive.cast(TIME), form)
+                if form.endswith(("Z", "z")):
+                    return Times(_from_temporal(naive.cast(TIME), hints), form)
                 return Times(_from_temporal(naive, hints), f"{form} in {hints.timezone or 'UTC'}")
     return None
 

@@ -6,6 +6,7 @@ import io
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import polars as pl
 
@@ -17,6 +18,7 @@ from lookalike.tables.limits import check_bytes
 from lookalike.tables.objects import read_json
 from lookalike.tables.table import Cells, listed, quoted
 
+# Other code pages cannot be told from cp1252 by the few letters that a price file has.
 _ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _BEST_DEFLATE_RATIO = 1032
 _FORMATS = "send CSV, JSON, JSON Lines, xlsx, Parquet or an Arrow stream, plain or in gzip or zip"
@@ -50,7 +52,7 @@ def decode(
     if body.startswith(b"\xff\xff\xff\xff"):
         with _damage("Arrow"):
             return Cells(binary.read_arrow(body, limits))
-    body = _to_utf8(body, options.encoding)
+    body, notes = _to_utf8(body, options.encoding)
     start = body[:1024].lstrip()
     if re.match(rb"(?i)<(?:!doctype|html|\?xml)", start):
         raise InvalidInputError(f"The file is a web page or XML, not a table; {_FORMATS}.")
@@ -58,8 +60,10 @@ def decode(
     if re.match(rb"\[" if "json" in (content_type or "") else rb"\[(?![A-Za-z])", start) or (
         start.startswith(b"{")
     ):
-        return read_json(body, options, limits)
-    return read_delimited(body, options, limits, wanted, commas or options.decimal == ",")
+        cells = read_json(body, options, limits)
+    else:
+        cells = read_delimited(body, options, limits, wanted, commas or options.decimal == ",")
+    return replace(cells, notes=notes + cells.notes)
 
 
 @contextmanager
@@ -84,7 +88,9 @@ def _gunzip(body: bytes, limits: ReadLimits) -> bytes:
         return stream.read()
 
 
-def _to_utf8(body: bytes, encoding: str | None) -> bytes:
+def _to_utf8(body: bytes, encoding: str | None) -> tuple[bytes, tuple[str, ...]]:
+    """The text in UTF-8, and a note if its encoding had to be assumed."""
+    notes: tuple[str, ...] = ()
     if encoding:
         try:
             body = body.decode(encoding).encode()
@@ -98,11 +104,13 @@ def _to_utf8(body: bytes, encoding: str | None) -> bytes:
 
         match = from_bytes(body, cp_isolation=_ENCODINGS, threshold=1).best()
         body = str(match).encode() if match else b"\0"
+        if match and match.encoding == "cp1252":
+            notes = ("Text was read as cp1252; if its letters look wrong, give encoding.",)
     if b"\0" in body[:4096]:
         raise InvalidInputError(
             f"The file is not text in a known encoding; give encoding, or {_FORMATS}."
         )
-    return body.removeprefix(codecs.BOM_UTF8)
+    return body.removeprefix(codecs.BOM_UTF8), notes
 
 
 def _is_utf8(body: bytes) -> bool:
