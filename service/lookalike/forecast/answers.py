@@ -34,7 +34,7 @@ class Answer:
     def json(self) -> bytes:
         """The `results` list of a reply."""
         out = io.BytesIO()
-        pl.DataFrame([series.with_iso_times(column) for column in self.frame]).write_json(out)
+        series.with_iso_times(self.frame).write_json(out)
         return out.getvalue()
 
 
@@ -126,10 +126,10 @@ def _averages(near: Weighted) -> list[pl.Series]:
 def _votes(near: Weighted, classes: pl.Series) -> list[pl.Series]:
     votes, answered = vote(near), near.used > 0
     listed = votes.shares > 0
-    names = series.as_keys(classes).gather(votes.classes[listed])
+    names = series.pick(series.as_keys(classes), votes.classes[listed])
     shares = series.maps("probabilities", listed.sum(axis=1), names, votes.shares[listed])
     return [
-        series.only(classes.gather(votes.winners).alias("prediction"), answered),
+        series.pick(classes, votes.winners).alias("prediction"),
         series.only(shares, answered),
         series.only(pl.Series("tie", votes.ties), answered),
     ]
@@ -154,14 +154,15 @@ def _keys(fitted: Fitted, positions: Ints) -> list[pl.Series]:
     times = history.times[positions] if fitted.timed else np.full(len(positions), NEVER)
     if names is None:
         return [series.times("time", times), series.nulls("entity", len(positions))]
-    return [series.times("time", times), names.gather(history.entities[positions]).alias("entity")]
+    entities = series.pick(names, history.entities[positions])
+    return [series.times("time", times), entities.alias("entity")]
 
 
 def _labels(history: History, positions: Ints) -> pl.Series:
     targets = history.targets[positions]
     if history.classes is None:
         return pl.Series(targets)
-    return history.classes.gather(targets.astype(np.int64))
+    return series.pick(history.classes, targets.astype(np.int64))
 
 
 def _ignored(found: Found) -> pl.Series:
@@ -170,5 +171,5 @@ def _ignored(found: Found) -> pl.Series:
     ignored = np.zeros((len(found.folds.lo) + 1, len(features)), np.bool_)
     ignored[:-1] = found.folds.ignored
     ignored = ignored[found.fold_ids]
-    names = pl.Series(features, dtype=pl.String).gather(ignored.nonzero()[1])
+    names = series.pick(pl.Series(features, dtype=pl.String), ignored.nonzero()[1])
     return series.lists("ignored_features", ignored.sum(axis=1), names)

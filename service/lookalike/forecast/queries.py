@@ -59,8 +59,8 @@ def latest(fitted: Fitted, as_of: AsOf | None) -> Ints:
 
 
 def _cells(fitted: Fitted, queries: Queries) -> tuple[Floats, _Extras]:
-    features = fitted.summary.features
-    optional = ["as_of", *([fitted.spec.within] if fitted.spec.within else [])]
+    features, groups = fitted.summary.features, fitted.history.group_names
+    optional = ["as_of"] if groups is None else ["as_of", groups.name]
     if isinstance(queries, pl.DataFrame):
         return _from_frame(queries, features, optional)
     if isinstance(queries, np.ndarray) and queries.ndim == 2:
@@ -100,8 +100,7 @@ def _from_objects(
     queries: Sequence[Any], features: list[str], optional: list[str]
 ) -> tuple[Floats, _Extras]:
     keys = {key: key for key in dict.fromkeys(chain.from_iterable(queries))}
-    allowed = [*features, *(name for name in optional if find(name, features) is None)]
-    spelt = by_feature(keys, allowed, "A query")
+    spelt = by_feature(keys, list(dict.fromkeys(features + optional)), "A query")
 
     def cells(name: str) -> list[Any]:
         return list(map(methodcaller("get", spelt.get(name, name)), queries))
@@ -111,7 +110,7 @@ def _from_objects(
         rows = rows if len(features) > 1 else list(zip(rows))
     except KeyError:  # An absent key is a missing value.
         rows = list(zip(*map(cells, features), strict=True))
-    extras = {key: cells(name) for key in optional if (name := find(key, list(spelt)))}
+    extras = {name: cells(name) for name in optional if name in spelt}
     return _from_rows(rows, features), extras
 
 
@@ -185,9 +184,10 @@ def _times(fitted: Fitted, as_of: Any, size: int) -> Ints:
 
 
 def _groups(fitted: Fitted, extras: _Extras, size: int) -> Ints:
-    within, names = fitted.spec.within, fitted.history.group_names
-    if within is None or names is None or size == 0:
+    names = fitted.history.group_names
+    if names is None or size == 0:
         return np.zeros(size, np.int64)
+    within = names.name
     if within not in extras:
         raise InvalidInputError(
             f"The model draws neighbours within {quoted(within)}, so each query needs that "

@@ -30,9 +30,9 @@ def reasons(found: Found, k: int, used: Ints) -> pl.Series:
     causes, figures = np.select(applies, list(cases), _TOO_FAR), np.select(applies, numbers, 0)
     keys, ids = np.unique(causes << 32 | figures, return_inverse=True)
     texts = [_sentence(found, k, *divmod(key, 2**32)) for key in keys.tolist()]
-    places = np.full(len(used), len(texts))
+    places = np.full(len(used), -1)
     places[failed] = ids
-    return pl.Series("reason", [*texts, None], pl.String).gather(places)
+    return series.pick(pl.Series("reason", texts), places)
 
 
 def _sentence(found: Found, k: int, cause: int, figure: int) -> str:

@@ -1,13 +1,15 @@
 """Arrays to polars columns, with no query planned: for one row, a plan costs more than a search."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from lookalike.forecast.arrays import NEVER, Floats, Ints, Mask
+from lookalike.forecast.arrays import NEVER, Codes, Floats, Ints, Mask
 
 _ISO = "%Y-%m-%dT%H:%M:%S%.fZ"
-_UTC = pa.timestamp("us", "UTC")
 
 
 def numbers(name: str, values: Floats) -> pl.Series:
@@ -17,30 +19,35 @@ def numbers(name: str, values: Floats) -> pl.Series:
 
 def times(name: str, micros: Ints) -> pl.Series:
     """`NEVER` becomes null."""
-    return pl.Series(name, pa.array(micros, _UTC, mask=micros == NEVER))
+    return pl.Series(name, _arrow(micros, pa.timestamp("us", "UTC"), micros != NEVER))
 
 
 def nulls(name: str, size: int) -> pl.Series:
     """A text column with no values."""
-    return pl.Series(name, dtype=pl.String).clear(size)
+    return pl.Series(name, pa.nulls(size, pa.string()))
+
+
+def pick(column: pl.Series, places: Codes) -> pl.Series:
+    """The cells at those places; -1 gives null."""
+    return column[pl.Series(_arrow(places.astype(np.uint32), pa.uint32(), places >= 0))]
 
 
 def only(column: pl.Series, kept: Mask) -> pl.Series:
     """Null wherever not `kept`."""
-    if kept.all():
-        return column
-    return column.gather(pl.Series(pa.array(np.arange(len(kept)), mask=~kept)))
+    return column if kept.all() else pick(column, np.where(kept, np.arange(len(kept)), -1))
 
 
 def lists(name: str, sizes: Ints, items: pl.Series) -> pl.Series:
     """Consecutive runs of `items`, of these sizes."""
-    values = items.to_arrow(compat_level=pl.CompatLevel.newest())
-    return pl.Series(name, pa.LargeListArray.from_arrays(_offsets(sizes), values))
+    return _lists(name, _arrow(_offsets(sizes), pa.int64()), items)
 
 
 def maps(name: str, sizes: Ints, keys: pl.Series, values: Floats) -> pl.Series:
     """Consecutive runs of pairs, of these sizes."""
-    return pl.Series(name, pa.MapArray.from_arrays(_offsets(sizes), keys.to_arrow(), values))
+    offsets, items = _offsets(sizes).astype(np.int32), _arrow(values, pa.float64())
+    return pl.Series(
+        name, pa.MapArray.from_arrays(_arrow(offsets, pa.int32()), keys.to_arrow(), items)
+    )
 
 
 def as_keys(classes: pl.Series) -> pl.Series:
@@ -49,18 +56,31 @@ def as_keys(classes: pl.Series) -> pl.Series:
     return text.str.strip_suffix(".0") if classes.dtype == pl.Float64 else text
 
 
-def with_iso_times(column: pl.Series) -> pl.Series:
-    """Times as text that ends in Z, in a list of neighbours too."""
-    if column.name == "neighbors":
-        return column.list.eval(
-            pl.element().struct.with_fields(pl.field("time").dt.to_string(_ISO))
-        )
-    if isinstance(column.dtype, pl.Datetime) and column.null_count() < len(column):
-        return column.dt.to_string(_ISO)
-    return column
+def with_iso_times(frame: pl.DataFrame) -> pl.DataFrame:
+    """Times as text that ends in Z, in lists of neighbours too."""
+    columns = frame.get_columns()
+    for place, column in enumerate(columns):
+        if column.name == "neighbors":
+            runs = column.to_arrow(compat_level=pl.CompatLevel.newest())
+            items = with_iso_times(pl.Series(runs.values).struct.unnest())
+            columns[place] = _lists(column.name, runs.offsets, items.to_struct())
+        elif column.name in ("time", "cutoff") and column.null_count() < len(column):
+            columns[place] = column.dt.to_string(_ISO)
+    return pl.DataFrame(columns)
+
+
+def _lists(name: str, offsets: pa.Array, items: pl.Series) -> pl.Series:
+    values = items.to_arrow(compat_level=pl.CompatLevel.newest())
+    return pl.Series(name, pa.LargeListArray.from_arrays(offsets, values))
 
 
 def _offsets(sizes: Ints) -> Ints:
     offsets = np.zeros(len(sizes) + 1, np.int64)
     sizes.cumsum(out=offsets[1:])
     return offsets
+
+
+def _arrow(values: NDArray[Any], kind: pa.DataType, valid: Mask | None = None) -> pa.Array:
+    # `pa.array` would do, but its first call spends a quarter of a second importing pandas.
+    bits = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    return pa.Array.from_buffers(kind, len(values), [bits, pa.py_buffer(values)])
