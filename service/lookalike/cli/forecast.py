@@ -15,6 +15,7 @@ def forecast(
     target: Annotated[str, flag("return (the default), volatility or direction.")] = "return",
     k: Annotated[int | None, flag("How many neighbours; 20 by default.", "--k", "-k")] = None,
     spacing: Annotated[int | None, flag("Keep neighbours more than this many bars apart.")] = None,
+    features: Annotated[str | None, flag("Comma-separated, such as return_5,drawdown_63.")] = None,
     price: Annotated[str | None, flag("The column of prices.")] = None,
     volume: Annotated[str | None, flag("The column of volumes, or 'none'.")] = None,
     as_json: AsJson = False,
@@ -32,7 +33,7 @@ def forecast(
     from lookalike.cli import compiling, outlook, outlook_text, prices
 
     market = prices.read(file, reading, price, volume, as_of)
-    spec = prices.spec(market, target, **given(horizon=horizon, k=k, spacing=spacing))
+    spec = prices.spec(market, target, features, **given(horizon=horizon, k=k, spacing=spacing))
     with compiling.announced():
         found = outlook.compute(market, spec, as_of, given(engine=engine, device=device))
     print(json.dumps(found, indent=2) if as_json else outlook_text.describe(found))

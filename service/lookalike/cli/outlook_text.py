@@ -4,18 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 _NEAREST_SHOWN = 10
-_CAUTION = "A close analogue is not evidence of skill: this is what followed, not what will."
+_CAUTION = "This is what followed similar states. A close analogue is not evidence of skill."
 
 
 def describe(outlook: dict[str, Any]) -> str:
     taken = ", ".join(f"{role} {name!r}" for role, name in outlook["columns"].items() if name)
     results, what = outlook["results"], outlook["target"].removeprefix("forward_")
+    unit = " per bar" if what == "volatility" else ""
     ahead = "bar" if outlook["horizon"] == 1 else f"{outlook['horizon']} bars"
     lines = [
         f"Read {outlook['rows']:,} rows: {taken}.",
         *map(_printable, outlook["notes"]),
+        _printable(f"Features: {', '.join(outlook['features'])}."),
         "",
-        f"{what.capitalize()} over the {ahead} after {_when(results[0]['time'])}, "
+        f"{what.capitalize()}{unit} over the {ahead} after {_when(results[0]['time'])}, "
         f"from the {outlook['k']} most similar bars",
         *(_one(results[0], what) if len(results) == 1 else _many(results, what)),
         "",
