@@ -5,7 +5,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 POINTERS = {
-    **dict.fromkeys(["rows", "queries", "tiles", "minima", "scores"], "*fp32"),
+    **dict.fromkeys(["rows", "queries", "tiles", "scores"], "*fp32"),
     **dict.fromkeys(["groups", "found"], "*i32"),
 }
 

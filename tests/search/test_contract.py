@@ -154,8 +154,8 @@ def test_no_row_left_out_is_under_its_floor(engine, random, kind, features):
     """A tight cluster far from the centre, where rounding decides the engine's whole order."""
     rows, metric = random.normal(size=(3000, features)), Metric(kind)
     rows[:600] = random.uniform(50, 99, features) + random.normal(size=(600, features)) / 1000
-    ends = np.zeros(FEW, np.int64), np.full(FEW, 3000)
-    queries = Queries(rows[:FEW] + 0.001, *ends, np.ones((1, features)), ends[0])
+    zeros, slots = np.zeros(FEW, np.int64), np.arange(FEW)
+    queries = Queries(rows[:FEW] + 0.001, np.ones((1, features)), slots, zeros, zeros + 3000, zeros)
     space = Space(rows, metric)
     built, batch = engine.build(space), space.batch(queries)
     proposal = built.propose(batch, 20)

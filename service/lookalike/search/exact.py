@@ -12,63 +12,54 @@ from numpy.typing import NDArray
 from lookalike import threads
 from lookalike.compiled import inlined, kernel, leaf
 from lookalike.search.metric import Floats, Integers, Metric
-from lookalike.search.queries import Queries, narrow, share, useful_threads
+from lookalike.search.queries import Found, Queries, narrow, share, useful_threads
 
 _EUCLIDEAN, _MANHATTAN, _HALF_SQUARED = range(3)
 _KINDS = {"euclidean": _EUCLIDEAN, "manhattan": _MANHATTAN, "half_squared": _HALF_SQUARED}
 _NO_MIX = np.empty((0, 0))
 _NO_CANDIDATES = np.empty((0, 0), np.int32)
 _FETCH_AHEAD = 12
-_VALUES_PER_THREAD = 200_000
+_VALUES_PER_THREAD = 1_000_000
+RANK = 1_500_000
 
 
 def rank(
-    rows: Floats, metric: Metric, queries: Queries, candidates: NDArray[np.int32], k: int
-) -> tuple[Integers, Floats]:
-    """Each query's k nearest candidates and their distances, padded with -1 and infinity."""
-    nearest, distances = np.empty((len(queries), k), np.int64), np.empty((len(queries), k))
-
-    def work(part: slice) -> None:
-        _run(rows, metric, queries[part], candidates[part], nearest[part], distances[part])
-
-    per_query = candidates.shape[1] * (rows.shape[1] + 32)
-    threads.run(work, threads.slices(len(queries), 4 * _VALUES_PER_THREAD // per_query))
-    return nearest, distances
-
-
-def stream(rows: Floats, metric: Metric, queries: Queries, k: int) -> tuple[Integers, Floats]:
-    """As `rank`, with every row in a query's range as a candidate."""
-    lengths = queries.hi - queries.lo
-    workers = useful_threads(int(lengths.sum()) * rows.shape[1], _VALUES_PER_THREAD)
-    parts = max(1, workers // len(queries))
-    nearest = np.empty((parts, len(queries), k), np.int64)
-    distances = np.empty(nearest.shape)
-
-    def work(task: tuple[int, slice]) -> None:
-        part, which = task
-        some = queries[which]
-        lo, hi = narrow(some.lo, some.hi, part, parts)
-        some = Queries(some.points, lo, hi, some.scales, some.scale_ids)
-        _run(rows, metric, some, _NO_CANDIDATES, nearest[part, which], distances[part, which])
-
-    chunks = share(lengths, 4 * workers if workers > 1 else 1)
-    threads.run(work, [(part, which) for part in range(parts) for which in chunks])
-    if parts == 1:
-        return nearest[0], distances[0]
-    return rank(rows, metric, queries, np.hstack(list(nearest), dtype=np.int32), k)
-
-
-def _run(
-    rows: Floats,
-    metric: Metric,
-    queries: Queries,
-    candidates: NDArray[np.int32],
-    nearest: Integers,
-    distances: Floats,
+    rows: Floats, metric: Metric, queries: Queries, candidates: NDArray[np.int32], out: Found
 ) -> None:
-    mix = _NO_MIX if metric.mix is None else metric.mix
-    where = queries.points, queries.lo, queries.hi, queries.scales, queries.scale_ids
-    _nearest(rows, _KINDS[metric.kind], mix, *where, candidates, nearest, distances)
+    """Write each query's nearest candidates to `out`."""
+    given = _describe(rows, metric)
+    per_query = candidates.shape[1] * (rows.shape[1] + 32)
+    parts = threads.slices(len(candidates), RANK // per_query)
+    tasks = [(*given, *queries.pick(part), candidates[part], *out) for part in parts]
+    threads.run(lambda arguments: _nearest(*arguments), tasks)
+
+
+def stream(rows: Floats, metric: Metric, queries: Queries, out: Found) -> None:
+    """As `rank`, with every row in a query's range as a candidate."""
+    given, lengths = _describe(rows, metric), queries.hi - queries.lo
+    workers = useful_threads(int(lengths.sum()) * rows.shape[1], _VALUES_PER_THREAD)
+    parts = workers // len(lengths)
+    if parts <= 1:
+        chunks = share(lengths, 4 * workers if workers > 1 else 1)
+        threads.run(
+            lambda some: _nearest(*given, *queries.pick(some), _NO_CANDIDATES, *out), chunks
+        )
+        return
+
+    def nearest_in(part: int) -> Integers:
+        lo, hi = narrow(queries.lo, queries.hi, part, parts)
+        points, slots = queries.points[queries.slots], np.arange(len(lo))
+        found = Found.empty(len(lo), out.rows.shape[1])
+        some = queries._replace(points=points, slots=slots, lo=lo, hi=hi)
+        _nearest(*given, *some, _NO_CANDIDATES, *found)
+        return found.rows
+
+    candidates = np.hstack(threads.run(nearest_in, range(parts)), dtype=np.int32)
+    rank(rows, metric, queries, candidates, out)
+
+
+def _describe(rows: Floats, metric: Metric) -> tuple[Floats, int, Floats]:
+    return rows, _KINDS[metric.kind], _NO_MIX if metric.mix is None else metric.mix
 
 
 @leaf
@@ -109,9 +100,10 @@ def _nearest(
     kind: int,
     mix: Floats,
     points: Floats,
+    scales: Floats,
+    slots: Integers,
     lo: Integers,
     hi: Integers,
-    scales: Floats,
     scale_ids: Integers,
     candidates: NDArray[np.int32],
     nearest: Integers,
@@ -123,8 +115,8 @@ def _nearest(
     flat = candidates.reshape(-1)
     values, ids = np.empty(2 * room), np.empty(2 * room, np.int64)
     starts, mixed = np.empty(2 * room + 2, np.int64), np.empty(mix.shape[1])
-    for q in range(len(points)):
-        point, scale = points[q], scales[scale_ids[q]]
+    for q, slot in enumerate(slots):
+        point, scale = points[slot], scales[scale_ids[q]]
         held, limit, full = 0, np.inf, False
         for i in range(listed if listed else hi[q] - lo[q]):
             row = lo[q] + i
@@ -148,8 +140,8 @@ def _nearest(
                     break
         _sort(values, ids, held, starts)
         for i in range(k):
-            nearest[q, i] = ids[i] if i < held else -1
-            distances[q, i] = values[i] if i < held else np.inf
+            nearest[slot, i] = ids[i] if i < held else -1
+            distances[slot, i] = values[i] if i < held else np.inf
 
 
 @leaf

@@ -20,7 +20,8 @@ class FaissEngine:
         floors = np.full(len(batch.lo), np.inf)
         for group in _stretches(np.diff(batch.groups) != 0, 0):
             first = batch.lo[group].min()
-            weighed = self._rows[first : batch.hi[group].max()] * batch.weights[group.start]
+            weights = batch.weights[batch.groups[group.start]]
+            weighed = self._rows[first : batch.hi[group].max()] * weights
             changes = (np.diff(batch.lo[group]) != 0) | (np.diff(batch.hi[group]) != 0)
             for some in _stretches(changes, group.start):
                 lo, hi = batch.lo[some.start], batch.hi[some.start]

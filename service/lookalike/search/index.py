@@ -7,15 +7,17 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lookalike import threads
 from lookalike.search import exact
 from lookalike.search.engine import Engine, Route
 from lookalike.search.metric import Floats, Integers, Metric
-from lookalike.search.queries import Queries
+from lookalike.search.queries import Found, Queries
 from lookalike.search.space import Space
 
 MAX_ROWS = 2**31 - 2**24  # Engines number rows in int32 and may look a little past the last.
 _CANDIDATES_AT_ONCE = 1 << 23
 _WIDENING = 8
+OVERLAP = 0
 
 
 class Router(Protocol):
@@ -74,27 +76,29 @@ class Index:
         `scales[scale_ids[i]]` multiplies query i's gaps, so that one index serves many scalers.
         """
         asked = self._check(queries, k, lo, hi, scales, scale_ids)
-        lengths = asked.hi - asked.lo
-        counts = np.minimum(lengths, k)
-        if not len(asked):
-            return Neighbors(np.empty((0, k), np.int64), np.empty((0, k)), counts, "cpu")
-        work = int(lengths.sum())
+        lengths, found = asked.hi - asked.lo, Found.empty(len(asked.slots), k)
+        device = self._search(asked, int(lengths.sum()), found) if len(lengths) else "cpu"
+        return Neighbors(*found, np.minimum(lengths, k), device)
+
+    def _search(self, queries: Queries, work: int, out: Found) -> str:
         self._searched += work
-        while route := self._backend.route(work, *self.rows.shape[::-1], self._searched):
+        k, (rows, features) = out.rows.shape[1], self.rows.shape
+        while route := self._backend.route(work, features, rows, self._searched):
             try:
-                return Neighbors(*self._search(route, asked, k), counts, route.device)
+                _solve(*self._engine(route), queries, out, k + k // 8 + 8, widenings=2)
+                return route.device
             except Exception as error:
                 self._engines.pop(route, None)
                 self._backend.step_down(route, error)
-        return Neighbors(*exact.stream(self.rows, self.metric, asked, k), counts, "cpu")
+        exact.stream(self.rows, self.metric, queries, out)
+        return "cpu"
 
-    def _search(self, route: Route, queries: Queries, k: int) -> tuple[Integers, Floats]:
+    def _engine(self, route: Route) -> tuple[Space, Engine]:
         with self._lock:
-            space = self._space = self._space or Space(self.rows, self.metric)
-            if route not in self._engines:
-                self._engines[route] = route.build(space)
-            engine = self._engines[route]
-        return _solve(space, engine, queries, k, k + k // 8 + 8, widenings=2)
+            self._space = self._space or Space(self.rows, self.metric)
+            engine = self._engines.get(route) or route.build(self._space)
+            self._engines[route] = engine
+            return self._space, engine
 
     def _check(
         self,
@@ -120,46 +124,46 @@ class Index:
         ids = _per_query(scale_ids, 0, len(points), len(scales) - 1, "scale_ids")
         lo = _per_query(lo, 0, len(points), rows, "lo")
         hi = _per_query(hi, rows, len(points), rows, "hi")
-        return Queries(points, lo, np.maximum(lo, hi), scales, ids)
+        return Queries(points, scales, np.arange(len(points)), lo, np.maximum(lo, hi), ids)
 
 
 def _solve(
-    space: Space, engine: Engine, queries: Queries, k: int, count: int, widenings: int
-) -> tuple[Integers, Floats]:
+    space: Space, engine: Engine, queries: Queries, out: Found, count: int, widenings: int
+) -> None:
     """Search in the order that engines need, in chunks of bounded memory."""
     keys = (queries.scale_ids << 31) | queries.hi
+    if len(keys) > 1 and (keys[1:] < keys[:-1]).any():
+        queries = queries.pick(np.argsort(keys))
     step = max(1, _CANDIDATES_AT_ONCE // count)
-    if len(keys) <= step and (keys[1:] >= keys[:-1]).all():
-        return _prove(space, engine, queries, k, count, widenings)
-    order = np.argsort(keys)
-    nearest, distances = np.empty((len(keys), k), np.int64), np.empty((len(keys), k))
-    for start in range(0, len(keys), step):
-        some = order[start : start + step]
-        nearest[some], distances[some] = _prove(space, engine, queries[some], k, count, widenings)
-    return nearest, distances
+    step = min(step, OVERLAP) if OVERLAP else step
+    chunks = [queries.pick(slice(start, start + step)) for start in range(0, len(keys), step)]
+    if OVERLAP:
+        threads.run(lambda some: _prove(space, engine, some, out, count, widenings), chunks)
+        return
+    for some in chunks:
+        _prove(space, engine, some, out, count, widenings)
 
 
 def _prove(
-    space: Space, engine: Engine, queries: Queries, k: int, count: int, widenings: int
-) -> tuple[Integers, Floats]:
+    space: Space, engine: Engine, queries: Queries, out: Found, count: int, widenings: int
+) -> None:
     batch = space.batch(queries)
     proposal = engine.propose(batch, count)
-    nearest, distances = exact.rank(space.rows, space.metric, queries, proposal.rows, k)
-    bounds = space.score_bounds(queries, batch, distances[:, -1], engine.rounding)
+    exact.rank(space.rows, space.metric, queries, proposal.rows, out)
+    furthest = out.distances[queries.slots, -1]
+    bounds = space.score_bounds(queries, batch, furthest, engine.rounding)
     proven = (proposal.floors > bounds) | (proposal.floors == np.inf)
     if proven.all():
-        return nearest, distances
+        return
     # More candidates are worth a scan only while they are few beside the rows that a stream
     # would read, and a stream stops as soon as it has k duplicates of the query.
     wider = _WIDENING * count
-    ends = np.where(distances[:, -1] == 0, nearest[:, -1], queries.hi)
+    ends = np.where(furthest == 0, out.rows[queries.slots, -1], queries.hi)
     widen = ~proven & (ends - queries.lo > 8 * wider) & (widenings > 0)
     if len(some := np.flatnonzero(widen)):
-        found = _solve(space, engine, queries[some], k, wider, widenings - 1)
-        nearest[some], distances[some] = found
+        _solve(space, engine, queries.pick(some), out, wider, widenings - 1)
     if len(some := np.flatnonzero(~proven & ~widen)):
-        nearest[some], distances[some] = exact.stream(space.rows, space.metric, queries[some], k)
-    return nearest, distances
+        exact.stream(space.rows, space.metric, queries.pick(some), out)
 
 
 def _matrix(values: ArrayLike, name: str) -> Floats:

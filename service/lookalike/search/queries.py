@@ -1,7 +1,7 @@
 """A batch of queries, and how to share it among threads."""
 
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,23 +10,35 @@ from lookalike.compiled import kernel
 from lookalike.search.metric import Floats, Integers
 
 
-@dataclass(frozen=True)
-class Queries:
-    """Query i looks among rows `[lo[i], hi[i])` and multiplies gaps by `scales[scale_ids[i]]`."""
+class Queries(NamedTuple):
+    """Some of a search's queries. The i-th is `points[slots[i]]`; it looks among rows
+    `[lo[i], hi[i])` and multiplies gaps by `scales[scale_ids[i]]`.
 
-    points: Floats  # (queries, features)
+    Picking queries copies no points, and their results are written in place, by slot.
+    """
+
+    points: Floats  # (all queries, features)
+    scales: Floats  # (scales, features)
+    slots: Integers
     lo: Integers
     hi: Integers
-    scales: Floats  # (scales, features)
     scale_ids: Integers
 
-    def __len__(self) -> int:
-        return len(self.points)
+    def pick(self, which: slice | Integers) -> "Queries":
+        points, scales, slots, lo, hi, ids = self
+        return Queries(points, scales, slots[which], lo[which], hi[which], ids[which])
 
-    def __getitem__(self, which: slice | Integers) -> "Queries":
-        return Queries(
-            self.points[which], self.lo[which], self.hi[which], self.scales, self.scale_ids[which]
-        )
+
+class Found(NamedTuple):
+    """The nearest rows and their distances, each (all queries, k), padded with -1 and infinity."""
+
+    rows: Integers
+    distances: Floats
+
+    @classmethod
+    def empty(cls, queries: int, k: int) -> "Found":
+        both = np.empty((2, queries, k))  # One allocation is sooner large enough for huge pages.
+        return cls(both[0].view(np.int64), both[1])
 
 
 def share(costs: Integers, parts: int) -> list[slice]:

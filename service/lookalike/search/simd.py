@@ -30,10 +30,9 @@ class SimdEngine:
         shaped = self._packed.reshape(blocks, space.width, BLOCK)
 
         def pack(part: slice) -> None:
-            rows = space.rows[part]
-            flat = np.zeros((-(-len(rows) // BLOCK) * BLOCK, space.width), np.float32)
-            space.project(rows, flat)
             target = shaped[part.start // BLOCK : part.stop // BLOCK]
+            flat = np.zeros((len(target) * BLOCK, space.width), np.float32)
+            space.project_rows(part, flat)
             target[:] = flat.reshape(-1, BLOCK, space.width).transpose(0, 2, 1)
 
         threads.run(pack, space.chunks(BLOCK))
@@ -52,7 +51,7 @@ class SimdEngine:
         def work(task: tuple[int, slice]) -> None:
             part, some = task
             lo, hi = narrow(batch.lo[some], batch.hi[some], part, parts)
-            asked = batch.points[some], batch.weights[some], batch.groups[some], lo, hi
+            asked = batch.points[some], batch.weights, batch.groups[some], lo, hi
             out = found[part].rows[some], found[part].floors[some]
             plan = tile_up(batch.groups[some], lo, hi, QUERIES)
             _scan(self._packed, self._manhattan, *asked, plan, count, *out)
@@ -129,7 +128,7 @@ def _scan(
                 for block in range(start, stop):
                     source, at = block * width * BLOCK, (block - start) * stride
                     weigh_block(
-                        packed, source, weights, lead * width, weighed, at, width, manhattan
+                        packed, source, weights, ready * width, weighed, at, width, manhattan
                     )
             for block in range(begin, end):
                 at, points_at = (block - start) * stride, t * width * QUERIES

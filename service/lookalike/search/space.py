@@ -32,13 +32,11 @@ def float32_rounding(width: int) -> float:
 
 @dataclass(frozen=True)
 class Batch:
-    """Queries as engines take them: the distance to a row is that of `weights * row` to `points`.
+    """Queries as engines take them: query i's distance to a row is that from `points[i]` to
+    `weights[groups[i]] * row`. Queries of a group are adjacent and ascend by `hi`."""
 
-    Queries of equal `groups` are adjacent, have equal weights and ascend by `hi`.
-    """
-
+    weights: Singles  # (groups, width); the largest of each is 1.
     points: Singles  # (queries, width)
-    weights: Singles  # (queries, width)
     groups: Integers
     lo: Integers
     hi: Integers
@@ -48,8 +46,9 @@ class Batch:
     def chunks(self, size: int) -> list["Batch"]:
         if len(self.lo) <= size:
             return [self]
-        cuts = (slice(start, start + size) for start in range(0, len(self.lo), size))
-        return [Batch(*(values[cut] for values in vars(self).values())) for cut in cuts]
+        weights, *others = vars(self).values()
+        starts = range(0, len(self.lo), size)
+        return [Batch(weights, *(each[at : at + size] for each in others)) for at in starts]
 
 
 class Space:
@@ -68,15 +67,19 @@ class Space:
             self._reach = np.zeros(len(self._centre))
             if metric.mix is not None:
                 self._reach = np.maximum(rows.max(0) - self._centre, self._centre - rows.min(0))
-        self.width = len(self._spread)
+        self.width, self._shrink = len(self._spread), 1 / self._spread
 
-    def project(self, points: Floats, out: Singles) -> None:
-        """Write `points` into the first rows and columns of `out`."""
+    def project(self, points: Floats, which: Integers, out: Singles) -> None:
+        """Write `points[which]` into the first rows and columns of `out`."""
         centre = self._centre
         if self.metric.mix is not None:
             with np.errstate(all="ignore"):
-                points, centre = (points - centre) @ self.metric.mix, np.zeros(self.width)
-        _project(points, centre, 1 / self._spread, out)
+                points = (points[which] - centre) @ self.metric.mix
+            centre, which = np.zeros(self.width), np.arange(len(which))
+        _project(points, which, centre, self._shrink, out)
+
+    def project_rows(self, part: slice, out: Singles) -> None:
+        self.project(self.rows, np.arange(*part.indices(len(self.rows))), out)
 
     def chunks(self, multiple: int = 1) -> list[slice]:
         """The rows in slices that fit a core's cache, each starting at a multiple of `multiple`."""
@@ -86,17 +89,17 @@ class Space:
     def projected(self, width: int | None = None) -> Singles:
         """All rows, padded with zeros to `width` columns."""
         out = np.zeros((len(self.rows), width or self.width), np.float32)
-        threads.run(lambda part: self.project(self.rows[part], out[part]), self.chunks())
+        threads.run(lambda part: self.project_rows(part, out[part]), self.chunks())
         return out
 
     def batch(self, queries: Queries) -> Batch:
-        points = np.empty((len(queries), self.width), np.float32)
-        self.project(queries.points, points)
+        points = np.empty((len(queries.slots), self.width), np.float32)
+        self.project(queries.points, queries.slots, points)
         scales = queries.scales if self.metric.mix is None else np.ones((1, self.width))
-        weights, sizes, units = _weigh(
+        weights, groups, sizes, units = _weigh(
             points, scales, queries.scale_ids, self._spread, self.manhattan
         )
-        return Batch(points, weights, queries.scale_ids, queries.lo, queries.hi, sizes, units)
+        return Batch(weights, points, groups, queries.lo, queries.hi, sizes, units)
 
     def score_bounds(
         self, queries: Queries, batch: Batch, distances: Floats, rounding: float
@@ -116,42 +119,43 @@ class Space:
         if self.metric.mix is None:
             return _DISTANCE_UNDERFLOW
         # Mixing can cancel large gaps, and their rounding stays behind.
-        extent = self._reach + np.abs(queries.points - self._centre)
+        extent = self._reach + np.abs(queries.points[queries.slots] - self._centre)
         lost = extent @ np.abs(self.metric.mix).sum(axis=1) * (len(self._centre) + 2) * 2.0**-51
         return lost + _DISTANCE_UNDERFLOW
 
 
 @kernel
-def _project(points: Floats, centre: Floats, scale: Floats, out: Singles) -> None:
-    for i in range(len(points)):
+def _project(points: Floats, which: Integers, centre: Floats, scale: Floats, out: Singles) -> None:
+    for i in range(len(which)):
+        row = np.uint64(which[i])
         for j in range(len(scale)):
-            value = (points[i, j] - centre[j]) * scale[j]
-            out[i, j] = _CLIP if not value < _CLIP else max(value, -_CLIP)
+            value = (points[row, j] - centre[j]) * scale[j]
+            value = value if value < _CLIP else _CLIP  # A mix can overflow to NaN.
+            out[i, j] = value if value > -_CLIP else -_CLIP
 
 
 @kernel
 def _weigh(
     points: Singles, scales: Floats, scale_ids: Integers, spread: Floats, manhattan: bool
-) -> tuple[Singles, Floats, Floats]:
-    """Multiply `points` in place by their weights, of which each query's largest is 1."""
+) -> tuple[Singles, Integers, Floats, Floats]:
+    """Multiply `points` by their weights in place. Returns weights, groups, sizes and units."""
     count, width = points.shape
-    weights, sizes, units = np.empty((count, width), np.float32), np.empty(count), np.empty(count)
+    weights = np.empty((min(count, len(scales)), width), np.float32)
+    groups, sizes, units = np.empty(count, np.int64), np.empty(count), np.empty(count)
+    group, unit = -1, 0.0
     for i in range(count):
-        if i and scale_ids[i] == scale_ids[i - 1]:
-            units[i] = units[i - 1]
+        if i == 0 or scale_ids[i] != scale_ids[i - 1]:
+            group, unit = group + 1, 0.0
             for j in range(width):
-                weights[i, j] = weights[i - 1, j]
-        else:
-            units[i] = 0.0
+                unit = max(unit, scales[scale_ids[i], j] * spread[j])
             for j in range(width):
-                units[i] = max(units[i], scales[scale_ids[i], j] * spread[j])
-            for j in range(width):
-                weight = scales[scale_ids[i], j] * spread[j] / units[i]
-                weights[i, j] = weight if weight > _LEAST_WEIGHT else 0.0
+                weight = scales[scale_ids[i], j] * spread[j] / unit
+                weights[group, j] = weight if weight > _LEAST_WEIGHT else 0.0
+        for j in range(width):
+            points[i, j] *= weights[group, j]
         size = 0.0
         for j in range(width):
-            points[i, j] *= weights[i, j]
             value = np.float64(points[i, j])
             size += abs(value) if manhattan else value * value
-        sizes[i] = size
-    return weights, sizes, units
+        groups[i], sizes[i], units[i] = group, size, unit
+    return weights, groups, sizes, units

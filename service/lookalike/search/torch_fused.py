@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -26,41 +26,76 @@ TUNE: dict[str, Any] = {}
 
 @dataclass(frozen=True)
 class Shape:
-    """Everything that the compiled kernels depend on. The rows' number is no part of it."""
+    """Everything that the compiled kernels depend on. The number of rows is no part of it."""
 
     width: int
     manhattan: bool
     few: bool  # Whether queries are so few that reading the rows is the whole cost.
     lanes: int
 
-    def options(self, half: Any = tl.bfloat16) -> dict[Any, dict[str, Any]]:
-        """Each kernel's compile-time arguments."""
-        chunk = min(TUNE.get("chunk", 128), max(16, 1 << (self.width - 1).bit_length()))
-        common = {"WIDTH": self.width, "ROWS": self.rows}
-        scoring = {**common, "MANHATTAN": self.manhattan}
-        picking = {
-            **common,
-            "LANES": self.lanes,
-            "num_warps": TUNE.get("pw", 4) * (1 + (self.lanes > 1024)),
-        }
-        narrow = min(128, 1 << (self.width - 1).bit_length())
-        return {
-            kernels.group_minima: {
-                **scoring, "CHUNK": chunk, "QUERIES": self.queries, "HALF": half,
-                "num_warps": TUNE.get("warps", 4), "num_stages": TUNE.get("stages", 3),
-            },
-            kernels.pick_groups: picking,
-            kernels.score_groups: {**scoring, "CHUNK": narrow, "BLOCK": TUNE.get("block", 4096) // max(8, narrow)},
-            kernels.pick_rows: picking,
-        }  # fmt: skip
+    @property
+    def queries(self) -> int:
+        """Per tile. Tiles of wide queries are smaller, to fit 99 KB of shared memory."""
+        return (
+            16
+            if self.few or self.manhattan
+            else TUNE.get("queries", 128 if self.width <= 64 else 64)
+        )
 
     @property
     def rows(self) -> int:
-        return TUNE.get("rows", 64)
+        return TUNE.get("rows", 128 if self.manhattan else 64)
 
     @property
-    def queries(self) -> int:
-        return 16 if self.few else TUNE.get("queries", 128)
+    def block(self) -> int:
+        """Rows that one program scores again."""
+        return max(8, TUNE.get("block", 2048) // max(8, self._chunk(128)))
+
+    def options(self, half: Any = tl.bfloat16) -> dict[Any, dict[str, Any]]:
+        """Each kernel's compile-time arguments, in their order, and its launch options."""
+        width, rows, manhattan = self.width, self.rows, self.manhattan
+        picking = {"WIDTH": width, "ROWS": rows, "LANES": self.lanes}
+        picking["num_warps"] = 4 if self.lanes == LANES[0] else 8
+        return {
+            kernels.group_minima: {
+                "WIDTH": width, "CHUNK": max(16, self._chunk(TUNE.get("chunk", 64))), "ROWS": rows,
+                "QUERIES": self.queries, "MANHATTAN": manhattan, "HALF": half,
+                "num_warps": TUNE.get("warps", 4), "num_stages": TUNE.get("stages", 3 if width <= 64 else 2),
+            },
+            kernels.pick_groups: picking,
+            kernels.score_groups: {
+                "WIDTH": width, "CHUNK": self._chunk(128), "ROWS": rows, "BLOCK": self.block,
+                "MANHATTAN": manhattan,
+            },
+            kernels.pick_rows: picking,
+        }  # fmt: skip
+
+    def _chunk(self, most: int) -> int:
+        return min(most, 1 << (self.width - 1).bit_length())
+
+
+class _Launcher:
+    """Runs a shape's kernels. After the first run it skips Triton's lookup of the compiled
+    kernel, which takes longer than a small search does. No argument's value picks the kernel:
+    every pointer and stride is a multiple of 16, and no other integer is specialised."""
+
+    def __init__(self, shape: Shape, device: torch.device) -> None:
+        # Triton's interpreter, the only way to run these kernels on a CPU, has no bfloat16.
+        options = shape.options(tl.bfloat16 if device.type == "cuda" else tl.float32)
+        self._options = {id(function): each for function, each in options.items()}
+        self._compiled: dict[int, tuple[Any, list[Any]]] = {}
+
+    def __call__(self, function: Any, programs: int, *arguments: Any) -> None:
+        compiled, constants = self._compiled.get(id(function), (None, []))
+        if compiled is not None:
+            compiled[programs, 1, 1](*arguments, *constants)
+            return
+        options = self._options[id(function)]
+        constants = [value for name, value in options.items() if name.isupper()]
+        self._compiled[id(function)] = function[programs,](*arguments, **options), constants
+
+
+_launcher = cache(_Launcher)
 
 
 class FusedEngine:
@@ -68,8 +103,6 @@ class FusedEngine:
         self._width = -(-space.width // 4) * 4  # Rows start on 16 bytes.
         self._manhattan = space.manhattan
         self._rows = DeviceRows(space, device, self._width)
-        # Triton's interpreter, the only way to run these kernels on a CPU, has no bfloat16.
-        self._half = tl.float32 if device == "cpu" else tl.bfloat16
         self.rounding = float32_rounding(self._width)
         if not space.manhattan:
             self.rounding += split_rounding(self._width)
@@ -89,7 +122,7 @@ class FusedEngine:
         # Deeper groups mean fewer minima to write and read, but more rows to score again.
         span = max(1, int(batch.hi.max() - batch.lo.min()))
         depth = 1 + int(TUNE.get("depth", 1) * math.sqrt(3 * span / (count * (self._width + 3))))
-        per_query = 4 * (span // depth + room * (depth + 2) + self._width + 2 * shape.rows)
+        per_query = 4 * (max(span // depth, room * depth) + 2 * room + self._width + 512)
         at_once = max(1, self._rows.workspace // per_query)
         chunks = batch.chunks(at_once)
         return stack([self._launch(rows, some, shape, depth, count, room) for some in chunks])
@@ -97,40 +130,28 @@ class FusedEngine:
     def _launch(
         self, rows: torch.Tensor, batch: Batch, shape: Shape, depth: int, count: int, room: int
     ) -> Proposal:
-        size, device, options = len(batch.lo), rows.device, shape.options(self._half)
+        size, device = len(batch.lo), rows.device
         plan = tile_up(batch.groups, batch.lo, batch.hi, shape.queries)
         split = (size + shape.queries) * (self._width + _QUERY_FIELDS)  # Tiles read past the end.
         total = split + len(plan) * (self._width + _TILE_FIELDS)
         staged = torch.empty(total, dtype=torch.float32, pin_memory=rows.is_cuda)
-        asked = batch.points, batch.weights, batch.lo, batch.hi, batch.sizes
+        asked = batch.points, batch.weights, batch.groups, batch.lo, batch.hi, batch.sizes
         span = _write_records(*asked, plan, self._width, split, staged.numpy())
         queries = staged.to(device, non_blocking=True)
         tiles = queries[split:]
 
-        bands = max(1, -(-span // (depth * shape.rows)))
-        stride = bands * shape.rows
-        minima = torch.empty(size * stride, dtype=torch.float32, device=device)
-        kernels.group_minima[bands * len(plan),](
-            rows, queries, tiles, minima, stride, len(plan), depth, **options[kernels.group_minima]
-        )
-        groups = torch.empty(size * (room + 2), dtype=torch.int32, device=device)
-        kernels.pick_groups[size,](
-            queries, tiles, minima, stride, groups, depth, count, room,
-            **options[kernels.pick_groups],
-        )  # fmt: skip
-        block = options[kernels.score_groups]["BLOCK"]
-        blocks = -(-room * depth // block)
-        stride = blocks * block
+        launch, bands = _launcher(shape, device), max(1, -(-span // (depth * shape.rows)))
+        blocks = -(-room * depth // shape.block)
+        # Once groups are picked their minima are spent, and the rows' scores take their place.
+        stride = -(-max(bands * shape.rows, blocks * shape.block) // 16) * 16
         scores = torch.empty(size * stride, dtype=torch.float32, device=device)
-        kernels.score_groups[size * blocks,](
-            rows, queries, tiles, groups, scores, stride, depth, room, blocks,
-            **options[kernels.score_groups],
-        )  # fmt: skip
+        groups = torch.empty(size * (room + 2), dtype=torch.int32, device=device)
         found = torch.empty(size * (room + 1), dtype=torch.int32, device=device)
-        kernels.pick_rows[size,](
-            queries, tiles, groups, scores, stride, found, depth, count, room, size,
-            **options[kernels.pick_rows],
-        )  # fmt: skip
+        shared = rows, queries, tiles, groups, scores, stride, depth
+        launch(kernels.group_minima, bands * len(plan), *shared, len(plan))
+        launch(kernels.pick_groups, size, *shared, count, room)
+        launch(kernels.score_groups, size * blocks, *shared, room, blocks)
+        launch(kernels.pick_rows, size, *shared, count, room, found, size)
         landed = torch.empty(len(found), dtype=torch.int32, pin_memory=rows.is_cuda)
         result = landed.copy_(found).numpy()
         floors = result[size * room :].view(np.float32).astype(np.float64)
@@ -150,6 +171,7 @@ def split_rounding(width: int) -> float:
 def _write_records(
     points: Singles,
     weights: Singles,
+    groups: Integers,
     lo: Integers,
     hi: Integers,
     sizes: Floats,
@@ -164,7 +186,7 @@ def _write_records(
     for t in range(len(plan)):
         tile = split + t * (width + _TILE_FIELDS)
         for j in range(width):
-            out[tile + j] = weights[plan[t, 0], j] if j < features else 0
+            out[tile + j] = weights[groups[plan[t, 0]], j] if j < features else 0
         for field in range(plan.shape[1]):
             whole[tile + width + field] = plan[t, field]
         span = max(span, plan[t, 3] - plan[t, 2])

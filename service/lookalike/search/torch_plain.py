@@ -39,7 +39,12 @@ def _best(
 ) -> Proposal:
     points, weights, lo, hi = (
         torch.tensor(values, device=rows.device)
-        for values in (batch.points, batch.weights, batch.lo[:, None], batch.hi[:, None])
+        for values in (
+            batch.points,
+            batch.weights[batch.groups],
+            batch.lo[:, None],
+            batch.hi[:, None],
+        )
     )
     rows = rows[:, : points.shape[1]]  # Without any padding.
     best = torch.full((len(points), count), torch.inf, dtype=torch.float64, device=rows.device)

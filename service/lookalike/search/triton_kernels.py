@@ -41,7 +41,7 @@ def _euclidean(rows, exist, records, tile, WIDTH: tl.constexpr, CHUNK: tl.conste
     """Scores of shape (rows, queries), less each query's size, on the tensor cores."""
     scores = tl.zeros((rows.shape[0], records.shape[0]), tl.float32)
     norms = tl.zeros((rows.shape[0],), tl.float32)
-    for first in range(0, WIDTH, CHUNK):
+    for first in tl.range(0, WIDTH, CHUNK, loop_unroll_factor=1 + (WIDTH <= 128) * (127 // CHUNK)):
         j = first + tl.arange(0, CHUNK)
         weights = tl.load(tile + j, j < WIDTH, 0.0)
         points = -2 * tl.load(records[None, :] + j[:, None], j[:, None] < WIDTH, 0.0)
@@ -89,7 +89,7 @@ def _sweep(
 
 @triton.jit(do_not_specialize=["tile_count", "depth"])
 def group_minima(
-    rows, queries, tiles, minima, stride, tile_count, depth,
+    rows, queries, tiles, groups, scores, stride, depth, tile_count,
     WIDTH: tl.constexpr, CHUNK: tl.constexpr, ROWS: tl.constexpr, QUERIES: tl.constexpr,
     MANHATTAN: tl.constexpr, HALF: tl.constexpr,
 ):  # fmt: skip
@@ -110,7 +110,7 @@ def group_minima(
         if not MANHATTAN:
             best += tl.load(records + WIDTH + 3)[None, :]
         group = band * ROWS + tl.arange(0, ROWS)
-        tl.store(minima + query[None, :] * stride + group[:, None], best, query[None, :] < end)
+        tl.store(scores + query[None, :] * stride + group[:, None], best, query[None, :] < end)
 
 
 @triton.jit
@@ -148,7 +148,7 @@ def _select(scores, size, count, out, room, LANES: tl.constexpr):
 
 @triton.jit(do_not_specialize=["depth", "count", "room"])
 def pick_groups(
-    queries, tiles, minima, stride, groups, depth, count, room,
+    rows, queries, tiles, groups, scores, stride, depth, count, room,
     WIDTH: tl.constexpr, ROWS: tl.constexpr, LANES: tl.constexpr,
 ):  # fmt: skip
     """Write each query's best groups, then at `room` how many they are and the others' floor."""
@@ -156,7 +156,7 @@ def pick_groups(
     record, tile = _records(queries, tiles, query, WIDTH)
     size = tl.cdiv(_field(record, 1, WIDTH) - _field(tile, 2, WIDTH), depth * ROWS) * ROWS
     out = groups + query * (room + 2)
-    listed, floor = _select(minima + query * stride, size, count, out, room, LANES)
+    listed, floor = _select(scores + query * stride, size, count, out, room, LANES)
     tl.store(out + room, listed)
     tl.store(out + room + 1, floor.to(tl.int32, bitcast=True))
 
@@ -197,7 +197,7 @@ def score_groups(
 
 @triton.jit(do_not_specialize=["depth", "count", "room", "query_count"])
 def pick_rows(
-    queries, tiles, groups, scores, stride, found, depth, count, room, query_count,
+    rows, queries, tiles, groups, scores, stride, depth, count, room, found, query_count,
     WIDTH: tl.constexpr, ROWS: tl.constexpr, LANES: tl.constexpr,
 ):  # fmt: skip
     """Write `room` candidates per query, and after all of them each query's floor."""
