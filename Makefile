@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --disable-pip-version-check
 HAS_GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo yes)
 RUN_EXTRAS := demo$(if $(HAS_GPU),+gpu)
 comma := ,
@@ -26,11 +27,16 @@ format: .venv/installed-dev
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-# A CUDA build of torch names the one Triton that it works with, so with a GPU torch chooses it.
+# A CUDA build of torch names the one Triton that it works with, so Triton's pin must give way.
 .venv/constraints.txt: constraints.txt | $(BIN)/python
-	$(if $(HAS_GPU),grep -v '^triton==',cat) $< > $@
+	grep -v '^triton==' $< > $@
 
 .venv/installed-%: pyproject.toml .venv/constraints.txt
-	$(BIN)/python -m pip install --disable-pip-version-check --constraint .venv/constraints.txt \
-		--editable '.[$(subst +,$(comma),$*)]'
+	$(INSTALL) --constraint .venv/constraints.txt --editable '.[$(subst +,$(comma),$*)]'
+	touch $@
+
+# A CPU build names none, and keeps the pinned one that is installed first.
+.venv/installed-dev: .venv/pinned-triton
+.venv/pinned-triton: constraints.txt | $(BIN)/python
+	$(INSTALL) --constraint $< "triton; sys_platform == 'linux'"
 	touch $@

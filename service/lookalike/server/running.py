@@ -9,7 +9,7 @@ from contextlib import closing
 import uvicorn
 
 from lookalike.errors import InvalidInputError
-from lookalike.server import demo, keys
+from lookalike.server import demo, keys, warming
 from lookalike.server.app import create_app
 from lookalike.server.service import Service
 from lookalike.server.settings import Settings
@@ -24,6 +24,7 @@ def serve(settings: Settings, say: Callable[[str], None]) -> None:
     with closing(Service(settings)) as service:
         held = keys.load(settings)
         service.backend.start()
+        warming.warm(service.backend)
         if settings.demo:
             demo.install(service.store)
         with _listen(settings.host, settings.port) as listener:

@@ -16,6 +16,7 @@ class Store:
         self.database = Database(directory)
         self.datasets = Datasets(self.database, cache)
         self.models = Models(self.database, self.datasets, backend, cache)
+        self.datasets.collect()  # a crash may have come between a deletion and its tidying
 
     def close(self) -> None:
         self.database.close()
