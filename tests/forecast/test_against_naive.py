@@ -15,6 +15,7 @@ from tests.forecast.cases import (
     predict,
     random_queries,
     random_spec,
+    rows_of,
 )
 
 
@@ -66,6 +67,19 @@ def test_answers_equal_the_reference(seed):
     for state, answer in zip(due, answers, strict=True):
         assert answer[0]["entity"] == state["entity"]
         check(*answer, *naive.candidates(states, spec, state["x"], time, state["group"]), spec)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_mass_ties_break_as_in_the_reference(seed):
+    rng = np.random.default_rng(seed)
+    rows = [row | {name: int(rng.integers(2)) for name in FEATURES} for row in panel(rng)]
+    spec = random_spec(rng) | {"scaler": "none", "metric": "manhattan", "k": 6}
+    spec = {name: spec[name] for name in spec.keys() - {"matrix", "feature_weights", "within"}}
+    fitted, states = fit(rows, **spec), naive.states(rows, spec)
+    for time in (None, day(65)):
+        _, candidates = naive.candidates(states, spec, np.array([0, 1, 0]), time)
+        expected = [row["row"] for row in naive.nearest(candidates, spec)]
+        assert rows_of(fitted, [0, 1, 0], as_of=time) == expected
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -28,6 +28,8 @@ def test_every_form_of_query_gives_the_same_answer():
     for queries, as_of in [
         (np.array(rows, np.float32), np.array(times, "datetime64[ns]")),
         (np.asfortranarray(rows), [time.isoformat() for time in times]),
+        (rows, np.array(times, "datetime64[s]")),
+        (rows, np.array(times[:10] + east[10:], object)),
         ([{"B": b, "a": a} for a, b in rows], east),
         (frame.select("b", "a", other=pl.lit("z")), pl.Series(times)),
         (frame.with_columns(as_of=pl.Series(times).dt.date()), None),
@@ -70,7 +72,11 @@ def test_the_frame_has_one_schema_whether_or_not_queries_are_answered(target, as
         (TIMED, {"horizon": 9, "target_timing": "trailing"}, "4 have no known label"),
         (TIMED, {"lags": {"c": 1}, **FORWARD}, "names 'c', which is not a feature"),
         (TIMED, {"states": {"price": "a"}, "horizon": "3d"}, "number of bars"),
-        (TIMED, {"cutoff": day(-1), "scaler": "quantile", **FORWARD}, "of 0 rows"),
+        (
+            TIMED | {"entity": list("pqpq")},
+            {"cutoff": day(-1), "scaler": "rank", **FORWARD},
+            "of 0 rows",
+        ),
     ],
 )
 def test_a_bad_spec_names_its_fault(data, spec, message):

@@ -108,6 +108,8 @@ class Folds:
         def build() -> Pool:
             layout = Layout.of(fitted.history.groups, start, stop)
             rows = space.embed(layout.arrange(fitted.history.values))
+            # A view would keep the whole model in memory, uncounted, after the model has gone.
+            rows = np.require(rows, requirements="O")
             return Pool(layout, Index(rows, space.metric, fitted.backend))
 
         return fitted.cache.get((fitted.token, "pool", lo, hi, start, stop), build)

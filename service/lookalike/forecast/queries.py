@@ -168,6 +168,8 @@ def _times(fitted: Fitted, as_of: Any, size: int) -> Ints:
         raise InvalidInputError(
             f"`as_of` has {len(as_of)} times for {size} queries; give one time, or one for each."
         )
+    if isinstance(as_of, np.ndarray):
+        as_of = as_of.astype("datetime64[us]") if as_of.dtype.kind == "M" else as_of.tolist()
     if isinstance(as_of, list | tuple):
         if size < _FEW or set(map(type, as_of)) != {datetime}:
             texts = list(map(str, as_of))
