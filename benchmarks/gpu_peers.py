@@ -10,7 +10,7 @@ class PlainTorch:
     """Matmul in TF32, mask and topk. With ranges, queries are sorted so that a chunk multiplies
     only the rows that it needs and masks only its ragged edge."""
 
-    def __init__(self, rows, scores_at_once):
+    def __init__(self, rows, scores_at_once=1 << 30):
         self.rows = torch.from_numpy(rows).cuda().float()
         self.norms = self.rows.square().sum(1)
         self.numbers = torch.arange(len(rows), device="cuda")

@@ -9,15 +9,24 @@ import pytest
 from lookalike.search import Index, Metric, routes
 from lookalike.search.backend import Pinned
 from lookalike.search.engine import Route
+from lookalike.search.simd_scan import Scan
+from lookalike.search.simd_tree import Tree
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 HAS_GPU = not INTERPRETED and routes.missing_for_cuda() is None
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs a CUDA device")
 
 
+class TreeAlone(Tree):
+    def propose(self, batch, count):
+        return super().propose(batch, count)[0]
+
+
 def route_named(name):
     if name == "stream":
         return None
+    if name in ("scan", "tree"):
+        return Route("simd", "cpu", Scan if name == "scan" else TreeAlone)
     if name == "interpreted":
         from lookalike.search.torch_fused import FusedEngine
 
@@ -29,10 +38,11 @@ def route_named(name):
     return routes.on_cpu(name)
 
 
+CPU_ONLY = ["simd", "scan", "tree", "faiss"]
 ENGINES = (
     ["interpreted"]
     if INTERPRETED
-    else ["simd", "faiss", "torch", *(pytest.param(n, marks=needs_gpu) for n in ("triton", "cuda"))]
+    else [*CPU_ONLY, "torch", *(pytest.param(n, marks=needs_gpu) for n in ("triton", "cuda"))]
 )
 ROUTES = ENGINES if INTERPRETED else ["stream", *ENGINES]
 

@@ -20,6 +20,11 @@ class Proposal:
 
     rows: NDArray[np.int32]  # (queries, any)
     floors: Floats
+    rounding: float  # Of the scores; see `lookalike.search.space`.
+
+    @classmethod
+    def empty(cls, queries: int, room: int, rounding: float) -> "Proposal":
+        return cls(np.empty((queries, room), np.int32), np.empty(queries), rounding)
 
 
 def join(proposals: Sequence[Proposal]) -> Proposal:
@@ -27,7 +32,7 @@ def join(proposals: Sequence[Proposal]) -> Proposal:
     if len(proposals) == 1:
         return proposals[0]
     floors = np.minimum.reduce([proposal.floors for proposal in proposals])
-    return Proposal(np.hstack([proposal.rows for proposal in proposals]), floors)
+    return Proposal(np.hstack([each.rows for each in proposals]), floors, proposals[0].rounding)
 
 
 def stack(proposals: Sequence[Proposal]) -> Proposal:
@@ -35,12 +40,10 @@ def stack(proposals: Sequence[Proposal]) -> Proposal:
     if len(proposals) == 1:
         return proposals[0]
     floors = np.concatenate([proposal.floors for proposal in proposals])
-    return Proposal(np.vstack([proposal.rows for proposal in proposals]), floors)
+    return Proposal(np.vstack([each.rows for each in proposals]), floors, proposals[0].rounding)
 
 
 class Engine(Protocol):
-    rounding: float  # See `lookalike.search.space`.
-
     def propose(self, batch: Batch, count: int) -> Proposal:
         """About the `count` best-scoring rows in each query's range."""
 

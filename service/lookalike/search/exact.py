@@ -58,7 +58,7 @@ def stream(rows: Floats, metric: Metric, queries: Queries, out: Found) -> None:
     rank(rows, metric, queries, candidates, out)
 
 
-def _describe(rows: Floats, metric: Metric) -> tuple[Floats, int, Floats]:
+def _describe(rows: Floats, metric: Metric) -> tuple[Any, ...]:
     return rows, _KINDS[metric.kind], _NO_MIX if metric.mix is None else metric.mix
 
 

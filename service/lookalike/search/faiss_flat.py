@@ -11,7 +11,6 @@ from lookalike.search.space import Batch, Space, float32_rounding
 
 class FaissEngine:
     def __init__(self, space: Space) -> None:
-        self.rounding = float32_rounding(space.width)
         self._rows = space.projected()
         self._metric = faiss.METRIC_L1 if space.manhattan else faiss.METRIC_L2
 
@@ -31,7 +30,7 @@ class FaissEngine:
                 among = weighed[lo - first : hi - first]
                 scores, found = faiss.knn(batch.points[some], among, count, self._metric)
                 rows[some], floors[some] = found + lo, scores[:, -1]
-        return Proposal(rows, floors)
+        return Proposal(rows, floors, float32_rounding(self._rows.shape[1]))
 
 
 def _stretches(changes: np.ndarray, start: int) -> list[slice]:

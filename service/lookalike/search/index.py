@@ -151,7 +151,7 @@ def _prove(
     proposal = engine.propose(batch, count)
     exact.rank(space.rows, space.metric, queries, proposal.rows, out)
     furthest = out.distances[queries.slots, -1]
-    bounds = space.score_bounds(queries, batch, furthest, engine.rounding)
+    bounds = space.score_bounds(queries, batch, furthest, proposal.rounding)
     proven = (proposal.floors > bounds) | (proposal.floors == np.inf)
     if proven.all():
         return

@@ -13,10 +13,11 @@ _INSTALL = "install Lookalike's `gpu` extra (in a checkout: pip install '.[gpu]'
 
 
 def on_cpu(engine: str) -> Route:
-    if engine == "torch" and not find_spec("torch"):
-        raise DeviceError(f"engine 'torch' needs torch; {_INSTALL}.")
-    builders = {"simd": _simd, "faiss": _faiss, "torch": partial(_torch, device="cpu")}
-    return Route(engine, "cpu", builders[engine])
+    if engine == "torch":
+        if not find_spec("torch"):
+            raise DeviceError(f"engine 'torch' needs torch; {_INSTALL}.")
+        return Route(engine, "cpu", partial(_torch, device="cpu"))
+    return Route(engine, "cpu", _faiss if engine == "faiss" else _simd)
 
 
 def on_cuda() -> list[Route]:

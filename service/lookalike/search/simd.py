@@ -1,232 +1,49 @@
-"""The CPU engine: a threaded scan that keeps scores in registers and only the best in memory."""
+"""The CPU engine: a scan, or a tree once one would repay its building and proves quicker."""
 
-import math
+import threading
 
-import numpy as np
-from numpy.typing import NDArray
+from lookalike.search.engine import Proposal
+from lookalike.search.simd_scan import Scan
+from lookalike.search.simd_tile import BLOCK
+from lookalike.search.simd_tree import Tree
+from lookalike.search.space import Batch, Space
 
-from lookalike import threads
-from lookalike.compiled import inlined, kernel, leaf
-from lookalike.search.engine import Proposal, join
-from lookalike.search.metric import Floats, Integers, Singles
-from lookalike.search.queries import narrow, share, tile_up, useful_threads
-from lookalike.search.simd_tile import BLOCK, QUERIES, lowest_bit, score_tile, weigh_block
-from lookalike.search.space import Batch, Space, float32_rounding
-
-Rows = NDArray[np.int32]
-
-_RUN_BYTES = 16_000  # Weighed blocks that stay in the L1 cache while every query reads them.
-_TASK_BYTES = 600_000  # A task's queries and their best rows stay in the L2 cache.
-_QUERIES_PER_THREAD = 48  # With fewer, reading rows costs more than scoring: split the rows.
-_VALUES_PER_THREAD = 4_000_000
+# Costs are in units of what the scan spends on one row for one query of a large batch.
+_WIDEST_TREE = 16
+_BUILDING_PER_ROW = 1500
+_READING_PER_ROW = 24  # However few queries share the scan.
+_TREE_PER_ROW = 24
+_SCAN_PER_CANDIDATE = 1500  # Above the tree's, which meets the best rows first.
+_QUERIES_PER_TRIAL = 128
 
 
 class SimdEngine:
     def __init__(self, space: Space) -> None:
-        self.rounding = float32_rounding(space.width)
-        self._manhattan = space.manhattan
-        blocks = -(-len(space.rows) // BLOCK)
-        self._packed = _aligned(blocks * space.width * BLOCK)
-        shaped = self._packed.reshape(blocks, space.width, BLOCK)
-
-        def pack(part: slice) -> None:
-            target = shaped[part.start // BLOCK : part.stop // BLOCK]
-            flat = np.zeros((len(target) * BLOCK, space.width), np.float32)
-            space.project_rows(part, flat)
-            target[:] = flat.reshape(-1, BLOCK, space.width).transpose(0, 2, 1)
-
-        threads.run(pack, space.chunks(BLOCK))
+        self._space, self._lock = space, threading.Lock()
+        self._scan: Scan | None = None
+        self._tree: Tree | None = None
+        self._scanned = 0
+        self._blocks: dict[int, float] = {}  # By count: what a query lately scored in the tree.
 
     def propose(self, batch: Batch, count: int) -> Proposal:
-        queries, width = batch.points.shape
-        costs = (batch.hi - batch.lo) * width + 4000 * count
-        padding = max(1, 16 // queries)  # A lone query costs what a few tiles' worth do.
-        workers = useful_threads(int(costs.sum()) * padding, _VALUES_PER_THREAD)
-        parts = max(1, workers * _QUERIES_PER_THREAD // max(queries, _QUERIES_PER_THREAD))
-        rounds = 1 + queries * (4 * width + 16 * count) // (_TASK_BYTES * workers)
-        chunks = share(costs, min(queries // QUERIES, workers // parts * rounds))
-        shape = queries, count + count // 16
-        found = [Proposal(np.empty(shape, np.int32), np.empty(queries)) for _ in range(parts)]
+        queries, span = len(batch.lo), int(batch.hi.max() - batch.lo.min())
+        cost = int((batch.hi - batch.lo).sum()) + _READING_PER_ROW * span
+        cost += _SCAN_PER_CANDIDATE * count * queries
+        if tree := self._tree_if_due(cost):
+            if queries >= _QUERIES_PER_TRIAL or count not in self._blocks:
+                step = max(_QUERIES_PER_TRIAL, queries // 32)
+                trial = batch.pick(slice(min(queries, step) // 2, None, step))
+                self._blocks[count] = tree.propose(trial, count)[1] / len(trial.lo)
+            if self._blocks[count] * queries * BLOCK * _TREE_PER_ROW < cost:
+                return tree.propose(batch, count)[0]
+        with self._lock:
+            self._scan = self._scan or Scan(self._space)
+        return self._scan.propose(batch, count)
 
-        def work(task: tuple[int, slice]) -> None:
-            part, some = task
-            lo, hi = narrow(batch.lo[some], batch.hi[some], part, parts)
-            asked = batch.points[some], batch.weights, batch.groups[some], lo, hi
-            out = found[part].rows[some], found[part].floors[some]
-            plan = tile_up(batch.groups[some], lo, hi, QUERIES)
-            _scan(self._packed, self._manhattan, *asked, plan, count, *out)
-
-        threads.run(work, [(part, some) for some in chunks for part in range(parts)])
-        return join(found)
-
-
-@kernel
-def _aligned(size: int) -> Singles:
-    """An empty array that starts on a cache line."""
-    buffer = np.empty(size + 16, np.float32)
-    skip = (16 - np.int64(buffer.ctypes.data) // 4 % 16) % 16
-    return buffer[skip : skip + size]
-
-
-@kernel
-def _lay_out(points: Singles, plan: Integers, manhattan: bool) -> Singles:
-    """Each tile's points, feature by feature, as `score_tile` takes them."""
-    width = points.shape[1]
-    tiled = np.empty(len(plan) * width * QUERIES, np.float32)
-    for t in range(len(plan)):
-        for slot in range(QUERIES):
-            q = min(plan[t, 0] + slot, plan[t, 1] - 1)
-            for j in range(width):
-                tiled[(t * width + j) * QUERIES + slot] = points[q, j] * (1 if manhattan else -2)
-    return tiled
-
-
-@kernel
-def _scan(
-    packed: Singles,
-    manhattan: bool,
-    points: Singles,
-    weights: Singles,
-    groups: Integers,
-    lo: Integers,
-    hi: Integers,
-    plan: Integers,
-    count: int,
-    candidates: Rows,
-    floors: Floats,
-) -> None:
-    """Fill `candidates` with at least the `count` best rows of each range, and `floors`."""
-    queries, width = points.shape
-    most, stride = candidates.shape[1], (width + 1) * BLOCK
-    tiled = _lay_out(points, plan, manhattan)
-    first, last = lo[0] // BLOCK, 0
-    limits = np.empty(len(plan) * QUERIES, np.float32)
-    for t in range(len(plan)):
-        first, last = min(first, plan[t, 2] // BLOCK), max(last, -(-plan[t, 3] // BLOCK))
-        for slot in range(QUERIES):
-            limits[t * QUERIES + slot] = np.inf if plan[t, 0] + slot < plan[t, 1] else -np.inf
-
-    room = 2 * most + BLOCK
-    scores, rows = np.empty(queries * room, np.float32), np.empty(queries * room, np.int32)
-    held = np.zeros(queries, np.int64)
-    run = max(1, _RUN_BYTES // (4 * stride))
-    weighed, tile = _aligned(run * stride), _aligned(QUERIES * BLOCK)
-    masks = np.empty(QUERIES, np.int64)
-
-    runs = -(-(last - first) // run)
-    leap = _leap(runs)
-    for visit in range(runs):
-        start = first + visit * leap % runs * run
-        stop, ready = min(start + run, last), -1
-        for t in range(len(plan)):
-            begin, end = max(start, plan[t, 2] // BLOCK), min(stop, -(-plan[t, 3] // BLOCK))
-            if begin >= end:
-                continue
-            lead = plan[t, 0]
-            if ready != groups[lead]:
-                ready = groups[lead]
-                for block in range(start, stop):
-                    source, at = block * width * BLOCK, (block - start) * stride
-                    weigh_block(
-                        packed, source, weights, ready * width, weighed, at, width, manhattan
-                    )
-            for block in range(begin, end):
-                at, points_at = (block - start) * stride, t * width * QUERIES
-                hits = score_tile(
-                    weighed,
-                    at,
-                    tiled,
-                    points_at,
-                    limits,
-                    t * QUERIES,
-                    width,
-                    manhattan,
-                    tile,
-                    masks,
-                )
-                while hits:
-                    slot = lowest_bit(hits)
-                    hits &= hits - 1
-                    q, base = lead + slot, block * BLOCK
-                    mask = masks[slot] & _below(hi[q] - base) & ~_below(lo[q] - base)
-                    size = held[q]
-                    while mask:
-                        lane = lowest_bit(mask)
-                        mask &= mask - 1
-                        place = np.uint64(q * room + size)
-                        scores[place] = tile[np.uint64(slot * BLOCK + lane)]
-                        rows[place] = base + lane
-                        size += 1
-                    if size > 2 * most:
-                        size, limit = _prune(scores, rows, q * room, size, count, count + most // 4)
-                        limits[t * QUERIES + slot] = limit
-                    held[q] = size
-
-    for t in range(len(plan)):
-        for q in range(plan[t, 0], plan[t, 1]):
-            size, limit = held[q], limits[t * QUERIES + q - plan[t, 0]]
-            if size > most:
-                size, limit = _prune(scores, rows, q * room, size, count, most)
-            for i in range(most):
-                candidates[q, i] = rows[q * room + i] if i < size else -1
-            floors[q] = limit
-            for j in range(width):
-                value = np.float64(points[q, j])
-                floors[q] += -value if manhattan else value * value
-
-
-@inlined
-def _leap(runs: int) -> int:
-    """A stride that visits every run once, spread out.
-
-    In time order, a drifting series would come ever nearer to a recent query, and nearly every
-    row would be a new best.
-    """
-    leap = int(runs * 0.618) + 1
-    while math.gcd(leap, runs) > 1 and runs > 1:
-        leap += 1
-    return leap
-
-
-@inlined
-def _below(position: int) -> int:
-    """A mask of the bits below `position`, which may lie outside 0 to 64."""
-    return -1 if position >= 64 else (1 << max(position, 0)) - 1
-
-
-@leaf
-def _prune(
-    scores: Singles, rows: Rows, at: int, size: int, least: int, most: int
-) -> tuple[int, np.float32]:
-    """Keep the best `least` to `most` of `size` entries from `at`. None dropped is under the limit.
-
-    Bisects on the score, since counting is a vector loop where a heap mispredicts its branches.
-    """
-    low = high = scores[at]
-    for i in range(size):
-        score = scores[np.uint64(at + i)]
-        low, high = min(low, score), max(high, score)
-    limit, under = high, _count_under(scores, at, size, high)
-    while under > most or (under < least and limit != high):
-        low, high = (low, limit) if under > most else (limit, high)
-        limit = np.float32(0.5) * (low + high)
-        if not low < limit < high:  # Equal scores straddle the cut.
-            limit, under = low, _count_under(scores, at, size, low)
-            break
-        under = _count_under(scores, at, size, limit)
-    kept, ties = 0, max(0, least - under)
-    for i in range(size):
-        score, row = scores[np.uint64(at + i)], rows[np.uint64(at + i)]
-        scores[np.uint64(at + kept)], rows[np.uint64(at + kept)] = score, row
-        kept += int(score < limit)
-        if ties and score == limit:
-            kept, ties = kept + 1, ties - 1
-    return kept, limit
-
-
-@inlined
-def _count_under(scores: Singles, at: int, size: int, limit: np.float32) -> int:
-    count = np.int32(0)
-    for i in range(size):
-        count = np.int32(count + np.int32(scores[np.uint64(at + i)] < limit))
-    return int(count)
+    def _tree_if_due(self, cost: int) -> Tree | None:
+        if self._tree is None and self._space.width <= _WIDEST_TREE:
+            with self._lock:
+                self._scanned += cost
+                if self._scanned > _BUILDING_PER_ROW * len(self._space.rows):
+                    self._tree = self._tree or Tree(self._space)
+        return self._tree

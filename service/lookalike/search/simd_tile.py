@@ -1,9 +1,11 @@
-"""The two vector loops of the CPU engine, in LLVM's portable vector types.
+"""The vector loops of the CPU engine, in LLVM's portable vector types.
 
 A block is `BLOCK` rows stored feature by feature. A weighed block has one more feature: the part
 of each row's score that no query affects. A Euclidean score is then `|a|^2 + a . (-2b)`, and a
 Manhattan one `-sum(a) + 2 sum(max(a, b))`; both still lack a term that is the query's alone.
 """
+
+# mypy: disable-error-code="no-untyped-def, untyped-decorator"
 
 from typing import Any
 
@@ -59,10 +61,12 @@ class _Emitter:
         for number, value in enumerate(values):
             self.builder.store(value, self.vector(block, feature, number), align=4)
 
+    def repeat(self, value: Any) -> Any:
+        one = self.builder.insert_element(_VECTOR(None), value, _I32(0))
+        return self.builder.shuffle_vector(one, one, ir.VectorType(_I32, LANES)(None))
+
     def splat(self, array: Any, offset: Any) -> Any:
-        b = self.builder
-        one = b.insert_element(_VECTOR(None), b.load(b.gep(array, [offset])), _I32(0))
-        return b.shuffle_vector(one, one, ir.VectorType(_I32, LANES)(None))
+        return self.repeat(self.builder.load(self.builder.gep(array, [offset])))
 
     def variables(self, values: list[Any]) -> list[Any]:
         return [cgutils.alloca_once_value(self.builder, value) for value in values]
@@ -81,11 +85,17 @@ class _Emitter:
     def bits(self, lanes: Any) -> Any:
         return self.builder.zext(self.builder.bitcast(lanes, ir.IntType(LANES)), _I64)
 
+    def mask(self, scores: list[Any], limit: Any) -> Any:
+        """A bit for each of a block's rows that scores under the limit."""
+        b, mask = self.builder, _I64(0)
+        for number, score in enumerate(scores):
+            bits = self.bits(b.fcmp_ordered("<", score, limit))
+            mask = b.or_(mask, b.shl(bits, _I64(number * LANES)))
+        return mask
 
-@intrinsic  # type: ignore[untyped-decorator]
-def weigh_block(  # type: ignore[no-untyped-def]
-    _, packed, packed_at, weights, weights_at, out, out_at, width, manhattan
-):
+
+@intrinsic
+def weigh_block(_, packed, packed_at, weights, weights_at, out, out_at, width, manhattan):
     """Write a block, multiplied by `weights`, to `out` as a weighed block."""
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> None:
@@ -103,8 +113,8 @@ def weigh_block(  # type: ignore[no-untyped-def]
     return types.void(packed, _AT, weights, _AT, out, _AT, _AT, types.boolean), emit
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def score_tile(  # type: ignore[no-untyped-def]
+@intrinsic
+def score_tile(
     _, blocks, block_at, points, points_at, limits, limits_at, width, manhattan, scores, masks
 ):
     """Score a weighed block for `QUERIES` points, stored feature by feature, in registers.
@@ -158,17 +168,36 @@ def _report(e: _Emitter, totals: list[list[Any]], limits: Any, scores: Any, mask
     with b.if_then(b.icmp_unsigned("!=", e.bits(anywhere), _I64(0)), likely=False):
         for query, row in enumerate(totals):
             e.store(row, scores, _I64(query))
-            mask = _I64(0)
-            for number, score in enumerate(row):
-                bits = e.bits(b.fcmp_ordered("<", score, limit[query]))
-                mask = b.or_(mask, b.shl(bits, _I64(number * LANES)))
+            mask = e.mask(row, limit[query])
             b.store(mask, b.gep(masks, [_I64(query)]))
             bit = b.shl(b.zext(b.icmp_unsigned("!=", mask, _I64(0)), _I64), _I64(query))
             b.store(b.or_(b.load(found), bit), found)
     return b.load(found)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def lowest_bit(_, mask):  # type: ignore[no-untyped-def]
+@intrinsic
+def score_block(
+    _, packed, packed_at, weights, weights_at, points, point_at, width, manhattan, limit, scores
+):
+    """Write a block's `scores` for one point, from gaps. Returns a bit per row under `limit`."""
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        e = _Emitter(context, b, signature, args)
+        totals = e.variables([_VECTOR(None)] * VECTORS)
+        with cgutils.for_range(b, args[6]) as loop:
+            weight, point = e.splat(e.start(2), loop.index), e.splat(e.start(4), loop.index)
+            for total, x in zip(totals, e.load(e.start(0), loop.index), strict=True):
+                gap = b.fsub(b.fmul(x, weight), point)
+                gap = e.pick(">", gap, b.fneg(gap))
+                e.add_product(total, gap, b.select(args[7], _VECTOR([1.0] * LANES), gap))
+        e.store(e.values(totals), e.data(9), _I64(0))
+        return e.mask(e.values(totals), e.repeat(args[8]))
+
+    arguments = packed, _AT, weights, _AT, points, _AT, _AT, types.boolean, types.float32, scores
+    return types.int64(*arguments), emit
+
+
+@intrinsic
+def lowest_bit(_, mask):
     """The position of the lowest set bit."""
     return types.int64(types.int64), lambda _, b, __, args: b.cttz(args[0], ir.IntType(1)(1))

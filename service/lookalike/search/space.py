@@ -2,10 +2,11 @@
 
 Rows and queries are centred, brought to about unit size and clipped, which can only shorten a
 distance. There an engine's *score* of a row is its squared Euclidean or its Manhattan distance,
-wrong by at most `rounding * (size of the row + size of the query)`, a size being the score
-against the origin. A row within r of a query is no further than r beyond the query from the
-origin, which bounds the score of every row that could belong among the nearest, however wild
-the other rows are. If each row left out scored above that bound, the candidates are enough.
+wrong by the rounding of the coordinates and of a float32 sum and, where it comes from products
+that cancel, by `rounding * (size of the row + size of the query)`, a size being the score against
+the origin. A row within r of a query is no further than r beyond the query from the origin, which
+bounds the score of every row that could belong among the nearest, however wild the other rows
+are. If each row left out scored above that bound, the candidates are enough.
 """
 
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from lookalike.search.queries import Queries
 
 _CLIP = 1e9  # Keeps every float32 sum of squares finite.
 _LEAST_WEIGHT = 1e-12  # A lighter feature is left out of scores, which again only lowers them.
+_COORDINATE_ROUNDING = 2.0**-22  # Rounded to float32, times a rounded weight, rounded again.
 _SCORE_UNDERFLOW = 1e-25
 _DISTANCE_UNDERFLOW = 1e-150
 _SAMPLE = 512
@@ -43,12 +45,13 @@ class Batch:
     sizes: Floats  # The score of each point against the origin.
     units: Floats  # The true distance that a distance of 1 in this space stands for.
 
-    def chunks(self, size: int) -> list["Batch"]:
-        if len(self.lo) <= size:
-            return [self]
+    def pick(self, which: slice) -> "Batch":
         weights, *others = vars(self).values()
+        return Batch(weights, *(np.ascontiguousarray(each[which]) for each in others))
+
+    def chunks(self, size: int) -> list["Batch"]:
         starts = range(0, len(self.lo), size)
-        return [Batch(weights, *(each[at : at + size] for each in others)) for at in starts]
+        return [self] if len(starts) == 1 else [self.pick(slice(at, at + size)) for at in starts]
 
 
 class Space:
@@ -107,21 +110,38 @@ class Space:
         """The highest score that an engine can give a row within `distances` of each query."""
         with np.errstate(all="ignore"):
             radius = np.sqrt(2 * distances) if self.metric.kind == "half_squared" else distances
-            radius = (radius + self._blur(queries)) / batch.units
-            if self.manhattan:
-                bound = radius + rounding * (2 * batch.sizes + radius)
-            else:
-                bound = radius**2 + rounding * ((np.sqrt(batch.sizes) + radius) ** 2 + batch.sizes)
-        return bound + _SCORE_UNDERFLOW
+            blur = self._blur(queries)
+        sizes, summing = batch.sizes, float32_rounding(self.width)
+        return _bounds(radius, blur, batch.units, sizes, self.manhattan, summing, rounding)
 
-    def _blur(self, queries: Queries) -> Floats | float:
+    def _blur(self, queries: Queries) -> Floats:
         """The most that float64 itself can move a distance, beyond its relative error."""
         if self.metric.mix is None:
-            return _DISTANCE_UNDERFLOW
+            return np.zeros(len(queries.slots))
         # Mixing can cancel large gaps, and their rounding stays behind.
         extent = self._reach + np.abs(queries.points[queries.slots] - self._centre)
         lost = extent @ np.abs(self.metric.mix).sum(axis=1) * (len(self._centre) + 2) * 2.0**-51
-        return lost + _DISTANCE_UNDERFLOW
+        return np.asarray(lost)
+
+
+@kernel
+def _bounds(
+    radii: Floats,
+    blurs: Floats,
+    units: Floats,
+    sizes: Floats,
+    manhattan: bool,
+    summing: float,
+    rounding: float,
+) -> Floats:
+    bounds, power = np.empty(len(radii)), 1 if manhattan else 2
+    for i in range(len(radii)):
+        radius = (radii[i] + blurs[i] + _DISTANCE_UNDERFLOW) / units[i]
+        length = sizes[i] if manhattan else np.sqrt(sizes[i])
+        radius += _COORDINATE_ROUNDING * (2 * length + radius)
+        cancelled = (length + radius) ** power + sizes[i]
+        bounds[i] = radius**power * (1 + summing) + rounding * cancelled + _SCORE_UNDERFLOW
+    return bounds
 
 
 @kernel

@@ -103,9 +103,9 @@ class FusedEngine:
         self._width = -(-space.width // 4) * 4  # Rows start on 16 bytes.
         self._manhattan = space.manhattan
         self._rows = DeviceRows(space, device, self._width)
-        self.rounding = float32_rounding(self._width)
+        self._rounding = float32_rounding(self._width)
         if not space.manhattan:
-            self.rounding += split_rounding(self._width)
+            self._rounding += split_rounding(self._width)
 
     def propose(self, batch: Batch, count: int) -> Proposal:
         if count > MOST_CANDIDATES:
@@ -155,7 +155,7 @@ class FusedEngine:
         landed = torch.empty(len(found), dtype=torch.int32, pin_memory=rows.is_cuda)
         result = landed.copy_(found).numpy()
         floors = result[size * room :].view(np.float32).astype(np.float64)
-        return Proposal(result[: size * room].reshape(size, room), floors)
+        return Proposal(result[: size * room].reshape(size, room), floors, self._rounding)
 
 
 def split_rounding(width: int) -> float:

@@ -17,7 +17,6 @@ _CPU_WORKSPACE_BYTES = 1 << 26
 
 class TorchEngine:
     def __init__(self, space: Space, device: str) -> None:
-        self.rounding = float32_rounding(0)  # That of the inputs alone.
         self._manhattan = space.manhattan
         self._rows = DeviceRows(space, device, space.width)
         self._workspace = _CPU_WORKSPACE_BYTES if device == "cpu" else self._rows.workspace
@@ -61,7 +60,7 @@ def _best(
         ids = torch.cat([ids, places + start], 1).gather(1, kept)
     ids = ids.masked_fill_(best == torch.inf, -1).int()
     floors = best.amax(1).cpu().numpy() + (0 if manhattan else batch.sizes)
-    return Proposal(ids.cpu().numpy(), floors)
+    return Proposal(ids.cpu().numpy(), floors, float32_rounding(rows.shape[1]) * 2.0**-29)
 
 
 def _score(

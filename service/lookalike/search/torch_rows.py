@@ -50,7 +50,7 @@ class DeviceRows:
         piece = self._rows[start : start + self._step].to(self.device)
         lo, hi = (np.clip(ends - start, 0, len(piece)) for ends in (batch.lo, batch.hi))
         found = search(piece, replace(batch, lo=lo, hi=hi))
-        return Proposal(np.where(found.rows < 0, -1, found.rows + start), found.floors)
+        return replace(found, rows=np.where(found.rows < 0, -1, found.rows + start))
 
 
 @contextmanager

@@ -1,0 +1,74 @@
+"""The torch engines in little memory, and under settings that lower torch's precision."""
+
+import gc
+
+import numpy as np
+import pytest
+import torch
+
+from lookalike.search import Backend, Index, Metric, torch_rows
+from lookalike.search.backend import Pinned
+from tests.search.reference import CPU_ONLY, ENGINES, check, naive_search, needs_gpu, route_named
+
+
+@pytest.fixture(params=[name for name in ENGINES if name not in CPU_ONLY])
+def route(request):
+    return route_named(request.param)
+
+
+@pytest.fixture
+def data():
+    random = np.random.default_rng(0)
+    return random.normal(size=(3000, 16)), random.normal(size=(9, 16))
+
+
+def test_rows_larger_than_the_device_are_searched_in_pieces(route, data, monkeypatch):
+    monkeypatch.setattr(torch_rows, "free_bytes", lambda _: 280_000)  # Under twice the rows.
+    check(route, *data, 5, lo=np.arange(9) * 150, hi=np.arange(9) * 370)
+
+
+def test_a_small_workspace_splits_the_batch(route, data, monkeypatch):
+    monkeypatch.setattr(torch_rows, "WORKSPACE_BYTES", 20_000)
+    check(route, *data, 5, hi=np.arange(9) * 370)
+
+
+@pytest.mark.parametrize("precision", ["high", "medium"])
+def test_torchs_matmul_precision_changes_nothing(route, data, precision):
+    rows, queries = data
+    rows[:1000] = 3 + rows[:1000] / 100
+    torch.set_float32_matmul_precision(precision)
+    try:
+        with torch.autocast(route.device):
+            check(route, rows, 3 + queries / 100, 5)
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+@needs_gpu
+def test_the_workspace_is_bounded_and_a_dropped_index_frees_the_device():
+    random = np.random.default_rng(0)
+    rows, queries = random.normal(size=(400_000, 16)), random.normal(size=(40_000, 16))
+    gc.collect()
+    before = torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
+    for refit in range(3):
+        Index(rows[refit:], Metric(), Pinned(route_named("triton"))).search(queries, 50)
+        assert torch.cuda.memory_allocated() == before
+    assert torch.cuda.max_memory_allocated() - before < rows.nbytes + torch_rows.WORKSPACE_BYTES
+
+
+@needs_gpu
+def test_really_running_out_of_device_memory_still_gives_the_answer(data):
+    backend = Backend(device="cuda")
+    assert Index(data[0], Metric(), backend).search(data[1], 5).device == "cuda"
+    assert backend.status().reason is None
+    rows = np.tile(data[0], (200, 1))
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(1e-6)
+    try:
+        found = Index(rows, Metric(), backend).search(data[1], 5)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert found.device == "cpu"
+    assert "out of device memory" in backend.status().reason
+    np.testing.assert_array_equal(found.rows, naive_search(rows, data[1], 5, Metric())[0])
