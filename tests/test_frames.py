@@ -45,6 +45,19 @@ def test_one_ticker_under_every_column_is_dropped():
     assert rows(data).columns == ["Date", "x", "y"]
 
 
+def test_a_row_taken_from_a_frame_can_be_appended():
+    data = pd.DataFrame(VALUES, pd.date_range("2020-01-01", periods=4, name="Date"))
+    model = Model(**TIMED, output="polars").fit(data[:3])
+    model.append(data.iloc[3])
+    assert model.rows().equals(rows(data))
+
+
+def test_an_array_of_mixed_values_is_typed_by_column():
+    mixed = np.array([[1.0, "a"], [2.0, "b"]], dtype=object)
+    model = Model(features=["x0"], target="x1", k=1).fit(mixed)
+    assert model.predict([[1.9]])[0]["prediction"] == "b"
+
+
 def test_a_bare_array_takes_names_or_is_numbered():
     array = np.array([[0, 2], [2, 4], [10, 100]])
     assert frames.to_polars(array).columns == ["x0", "x1"]

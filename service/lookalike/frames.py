@@ -73,19 +73,26 @@ def to_polars(data: Any, names: str | None = None) -> pl.DataFrame:
             "table, a list of dicts, or a file's path."
         )
     try:
-        if isinstance(data, pl.LazyFrame):
-            return data.collect()
-        if kind == "pandas":
-            return _from_pandas(data)
-        if is_unnamed(data):
-            return _from_rows(data, names)
-        return pl.DataFrame(data, strict=False)
+        frame = _converted(data, names)
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         cause = str(error).partition("\n")[0]
         raise InvalidInputError(
             f"The data is not a table ({cause}); give each column its own name, one type and the "
             "same length."
         ) from None
+    if objects := [name for name, dtype in frame.schema.items() if dtype == pl.Object]:
+        raise InvalidInputError(f"Column {objects[0]!r} holds Python objects; give it one type.")
+    return frame
+
+
+def _converted(data: Any, names: str | None) -> pl.DataFrame:
+    if isinstance(data, pl.LazyFrame):
+        return data.collect()
+    if kind_of(data) == "pandas":
+        return _from_pandas(data)
+    if is_unnamed(data):
+        return _from_rows(data, names)
+    return pl.DataFrame(data, strict=False)
 
 
 def is_unnamed(data: Any) -> bool:
@@ -95,6 +102,8 @@ def is_unnamed(data: Any) -> bool:
 
 
 def _from_rows(rows: Any, names: str | None) -> pl.DataFrame:
+    if kind_of(rows) == "numpy" and rows.dtype.hasobject:
+        rows = rows.tolist()
     frame = pl.DataFrame(rows, orient="row", infer_schema_length=None)
     numbered = [f"x{number}" for number in range(frame.width)]
     frame.columns = [name.strip() for name in names.split(",")] if names else numbered
@@ -104,6 +113,8 @@ def _from_rows(rows: Any, names: str | None) -> pl.DataFrame:
 def _from_pandas(data: Any) -> pl.DataFrame:
     """An index that has a name or holds times becomes a column."""
     frame = data.to_frame() if data.ndim == 1 else data
+    if data.ndim == 1 and data.index.inferred_type == "string":  # one row, such as bars.iloc[-1]
+        frame = frame.T.infer_objects()
     while frame.columns.nlevels > 1 and frame.columns.get_level_values(-1).nunique() == 1:
         frame = frame.droplevel(-1, axis=1)  # yfinance repeats the ticker under each column
     frame = frame.rename(columns=str)
@@ -176,8 +187,6 @@ def _plain(value: Any) -> Any:
 
 
 def arrow_bytes(frame: pl.DataFrame) -> bytes:
-    if objects := [name for name, dtype in frame.schema.items() if dtype == pl.Object]:
-        raise InvalidInputError(f"Column {objects[0]!r} holds Python objects; give it one type.")
     stream = io.BytesIO()
     frame.write_ipc_stream(stream)
     return stream.getvalue()

@@ -112,6 +112,11 @@ def test_bad_requests_get_a_problem_naming_the_cause_and_change_nothing(http):
     assert (http.get("/v1/datasets").json(), http.get("/v1/models").json()) == before
 
 
+def test_only_the_first_of_many_bad_items_is_looked_at(http):
+    detail = http.post("/v1/models/a/predict", json={"queries": [1] * 1000}).json()["detail"]
+    assert ("queries.0" in detail, "queries.1" in detail) == (True, False)
+
+
 def test_a_fault_is_a_problem_that_reveals_nothing(server, monkeypatch):
     monkeypatch.setattr(server.service.store.models, "all", lambda: {}["secret"])
     reply = server.http.get("/v1/models")

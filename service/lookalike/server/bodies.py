@@ -17,6 +17,7 @@ from lookalike.specs.validation import parse
 
 M = TypeVar("M", bound=BaseModel)
 
+_LARGEST_SPEC = 4 * 2**20  # bytes; room for a matrix of 400 features
 _QUALITY = re.compile(r";\s*q=([01](?:\.[0-9]*)?)")
 
 
@@ -35,7 +36,10 @@ async def read_json(request: Request) -> bytes:
 
 
 async def read_spec(request: Request, model: type[M]) -> M:
-    return parse(model, await read_json(request))
+    body = await read_json(request)
+    if len(body) > _LARGEST_SPEC:
+        raise TooLargeError(f"A spec may have {_LARGEST_SPEC:,} bytes; use fewer features.")
+    return parse(model, body)
 
 
 async def _read(request: Request, limit: int, remedy: str) -> bytes:

@@ -7,6 +7,8 @@ LONGEST = 128
 
 def check_name(name: str) -> str:
     """The name, if it survives as one segment of a URL."""
+    if not isinstance(name, str):
+        raise InvalidInputError(f"A name is text, not a {type(name).__name__}; give it first.")
     if 0 < len(name) <= LONGEST and name.isprintable() and "/" not in name and name.strip(". "):
         return name
     raise InvalidInputError(
