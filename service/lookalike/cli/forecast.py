@@ -3,11 +3,13 @@
 import json
 from typing import Annotated, Any
 
+from lookalike.cli.garbage import uncollected
 from lookalike.cli.options import AsJson, Device, Engine, File, flag, given, with_read_flags
 from lookalike.errors import InvalidInputError
 
 
 @with_read_flags
+@uncollected()
 def forecast(
     file: File,
     horizon: Annotated[int | None, flag("How many bars ahead; required.")] = None,

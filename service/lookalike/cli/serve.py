@@ -3,6 +3,7 @@
 import functools
 from typing import Annotated
 
+from lookalike.cli.garbage import uncollected
 from lookalike.cli.options import DataDir, Device, Engine, flag, given
 
 
@@ -18,9 +19,10 @@ def serve(
 
     Each flag is also a variable, such as LOOKALIKE_PORT. LOOKALIKE_API_KEY sets the key.
     """
-    from lookalike.cli import compiling
-    from lookalike.server import running
-    from lookalike.server.settings import Settings
+    with uncollected():
+        from lookalike.cli import compiling
+        from lookalike.server import running
+        from lookalike.server.settings import Settings
 
     flags = given(host=host, port=port, data_dir=data_dir, engine=engine, device=device)
     settings = Settings.load(**flags, **given(demo=demo or None))
