@@ -1,0 +1,1 @@
+"""Self-contained HTML reports. Each kind has a module whose `render(result, rows)` makes one."""

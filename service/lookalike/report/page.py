@@ -1,0 +1,86 @@
+"""The page that every report fills in: a verdict, key figures, then sections of charts and tables.
+
+Everything given here is plain text, and the template escapes it.
+"""
+
+import base64
+import functools
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+
+import jinja2
+from plotly.offline import get_plotlyjs
+
+from lookalike import __version__
+from lookalike.report.charts import Chart
+from lookalike.specs.backtests import Verdict
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("lookalike.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A table cell with a tone: `good`, `bad` or none."""
+
+    text: str
+    tone: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first `text_columns` are set left and may wrap; the others are figures."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str | Cell]]
+    text_columns: int = 1
+
+
+@dataclass(frozen=True)
+class Section:
+    """Its charts stand side by side, above its tables. `note` says how to read them."""
+
+    title: str
+    note: str = ""
+    charts: Sequence[Chart] = ()
+    tables: Sequence[Table] = ()
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A headline number."""
+
+    label: str
+    value: str
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    subtitle: str
+    verdict: Verdict
+    figures: Sequence[Figure]
+    sections: Sequence[Section]
+
+
+def to_html(page: Page) -> str:
+    """One document that loads nothing and may run no script but its own."""
+    scripts, hashes = _scripts()
+    template = _TEMPLATES.get_template("page.html")
+    return template.render(page=page, scripts=scripts, hashes=hashes, version=__version__)
+
+
+@functools.cache
+def _scripts() -> tuple[list[str], list[str]]:
+    own = files("lookalike.report").joinpath("templates/charts.js").read_text("utf-8")
+    scripts = [get_plotlyjs(), own]
+    digests = (hashlib.sha256(script.encode()).digest() for script in scripts)
+    return scripts, [base64.b64encode(digest).decode() for digest in digests]

@@ -1,0 +1,33 @@
+"""Scores as text, the same on a page and in a terminal. A score that does not exist is a dash."""
+
+from datetime import datetime
+
+NONE = "\N{EN DASH}"
+
+
+def number(value: float | None, form: str = ".4g") -> str:
+    return NONE if value is None else format(value, form)
+
+
+def signed(value: float | None) -> str:
+    """An R2 or a correlation."""
+    return number(value, "+.3f" if abs(value or 0) < 1000 else "+.2g")
+
+
+def percent(value: float | None) -> str:
+    return number(value, ".1%")
+
+
+def p_value(value: float | None) -> str:
+    if value is not None and not 0.001 <= value <= 0.999:
+        return "< 0.001" if value < 0.001 else "> 0.999"
+    return number(value, ".3f")
+
+
+def moment(time: datetime) -> str:
+    return time.strftime("%Y-%m-%d %H:%M").removesuffix(" 00:00")
+
+
+def tone(value: float | None) -> str:
+    """The tone of a cell whose score is better above zero."""
+    return "" if not value else "good" if value > 0 else "bad"
