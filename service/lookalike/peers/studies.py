@@ -1,0 +1,149 @@
+"""The rolling study: walk through the dates, then add up what each one found."""
+
+import functools
+from collections import Counter
+from itertools import chain
+
+import numpy as np
+import polars as pl
+
+from lookalike import threads
+from lookalike.errors import InvalidInputError
+from lookalike.forecast.arrays import Floats
+from lookalike.peers import scores
+from lookalike.peers.answers import check_size
+from lookalike.peers.dates import Setting, visit_all
+from lookalike.peers.losses import COUNT, MOMENTS
+from lookalike.peers.panel import Reading
+from lookalike.peers.periods import Walk, day
+from lookalike.peers.portfolios import KINDS, Ledger
+from lookalike.peers.verdicts import verdict
+from lookalike.search import Backend
+from lookalike.specs.peers import (
+    KScores,
+    PeerStudyRequest,
+    PeerStudyResult,
+    StudyCoverage,
+    YearScores,
+)
+from lookalike.specs.times import from_micros
+from lookalike.tables import Table
+from lookalike.work import Evaluation, Runner, Shared
+
+_DATES_PER_THREAD = 4  # in one chunk
+
+
+def check(table: Table, request: PeerStudyRequest) -> None:
+    """Raise now what is wrong with a request, so that a job need not start in order to fail."""
+    Reading.of(table, request)
+    assert table.time is not None
+    counted = table.frame[table.time].to_physical().alias("time").value_counts().sort("time")
+    walk = Walk.of(request, counted["time"].to_numpy())
+    largest, k = int(counted["count"].to_numpy()[walk.periods].max()), max(request.ks)
+    if k >= largest:
+        raise InvalidInputError(
+            f"k={k} needs {k + 1} entities in a period, but no date of the study has more than "
+            f"{largest}; lower k."
+        )
+    check_size(largest, k)
+
+
+def study(
+    table: Table, request: PeerStudyRequest, backend: Backend, runner: Runner
+) -> Evaluation[PeerStudyResult]:
+    """Estimate at each date from what was known then, and score against what followed."""
+    check(table, request)
+    rebuild = functools.partial(Setting.of, table, request)
+    setting, size = rebuild(backend), _DATES_PER_THREAD * threads.count()
+    periods = setting.walk.periods
+    chunks = [periods[start : start + size] for start in range(0, len(periods), size)]
+    ledger = Ledger(np.zeros((len(KINDS), len(setting.panel.names))))
+    losses, rows, device = [], [], "cpu"
+    counts: Counter[str] = Counter()
+    for visit in chain.from_iterable(runner.map(visit_all, Shared(setting, rebuild), chunks)):
+        losses.append(visit.losses)
+        rows.append(visit.rows)
+        counts.update(vars(visit.coverage))
+        device = device if visit.device == "cpu" else visit.device
+        if visit.holdings is not None:
+            ledger.add(visit.holdings)
+    result = _result(setting, np.array(losses), ledger, StudyCoverage(**counts), device)
+    return Evaluation(result, pl.concat(rows))
+
+
+def _result(
+    setting: Setting, losses: Floats, ledger: Ledger, coverage: StudyCoverage, device: str
+) -> PeerStudyResult:
+    """`losses` are (dates, ks, moments, 5)."""
+    request, walk, times = setting.request, setting.walk, setting.panel.times
+    scored = losses[:, 0, 0, COUNT] > 0
+    if not scored.any():
+        raise _nothing_scored(setting, coverage)
+    first = losses[scored, 0]
+    dates = [from_micros(time) for time in times[walk.periods][scored]]
+    r2_os, p_value = scores.r2_os(first), scores.p_values(first, -(-walk.horizon // walk.step))
+    portfolios = ledger.scores(walk.lookback.periods_per_year)
+    return PeerStudyResult(
+        verdict=verdict(r2_os, p_value, portfolios),
+        r2_os=r2_os,
+        relative_mse=scores.relative_mse(first),
+        p_value=p_value,
+        dates_won=scores.dates_won(first),
+        observations=dict(zip(MOMENTS, map(int, first[..., COUNT].sum(axis=0)), strict=True)),
+        by_year=_by_year(first, [date.year for date in dates]),
+        by_k=[KScores(k=k, r2_os=scores.r2_os(losses[:, at])) for at, k in enumerate(request.ks)],
+        portfolios=portfolios,
+        portfolio_times=[from_micros(time) for time in times[ledger.periods]],
+        coverage=coverage,
+        notes=_notes(setting, len(dates), coverage),
+        rows=coverage.estimated,
+        dates=len(dates),
+        start=dates[0],
+        end=dates[-1],
+        k=request.ks[0],
+        step=walk.step,
+        horizon=walk.horizon,
+        device=device,
+        request=request,
+        **vars(walk.lookback),
+    )
+
+
+def _by_year(losses: Floats, years: list[int]) -> list[YearScores]:
+    return [
+        YearScores(year=year, dates=dates, r2_os=scores.r2_os(losses[np.equal(years, year)]))
+        for year, dates in Counter(years).items()
+    ]
+
+
+def _notes(setting: Setting, dates: int, coverage: StudyCoverage) -> list[str]:
+    request, walk, notes = setting.request, setting.walk, []
+    if not coverage.no_outcome and not coverage.partial_outcome and walk.horizon > 1:
+        notes.append(
+            "No entity left the panel during a horizon. If it holds only survivors, the scores "
+            "and returns are not what an investor would have had."
+        )
+    if not any(request.lags.values()):
+        notes.append(
+            "No feature is lagged. Accounting figures dated before they were published look "
+            "ahead; `lags` corrects that."
+        )
+    if skipped := len(walk.periods) - dates:
+        notes.append(f"{skipped:,} of {len(walk.periods):,} dates had nothing to score.")
+    if walk.horizon == 1:
+        notes.append("Volatility and covariance need a horizon of at least 2 periods.")
+    if len(request.ks) > 1:
+        notes.append("The best k of a list is best in hindsight; the first listed is reported.")
+    return notes
+
+
+def _nothing_scored(setting: Setting, coverage: StudyCoverage) -> InvalidInputError:
+    walk, times = setting.walk, setting.panel.times
+    return InvalidInputError(
+        f"Nothing could be scored from {day(times[walk.periods[0]])} to "
+        f"{day(times[walk.periods[-1]])}. Of {coverage.entities:,} rows, "
+        f"{coverage.too_few_peers:,} had fewer than k={setting.request.ks[0]} others with "
+        f"{walk.lookback.min_periods} returns, {coverage.no_group:,} no group, "
+        f"{coverage.short_history:,} too short a history and {coverage.no_outcome:,} no later "
+        "return; lower k or `min_periods`, and check that entities share their times."
+    )

@@ -1,0 +1,67 @@
+"""A study's findings in words, with the losses said as plainly as the wins."""
+
+from collections.abc import Sequence
+
+from lookalike.evaluate.significance import LEVEL
+from lookalike.specs.backtests import Verdict
+from lookalike.specs.peers import BENCHMARK_NAMES, Benchmark, Moments, PortfolioScores, Scores
+
+_TIE = 5e-4  # an R2 that prints as 0.000
+
+
+def verdict(r2_os: Scores, p_value: Scores, portfolios: Sequence[PortfolioScores]) -> Verdict:
+    """There is skill only if peers beat every benchmark on every moment, beyond luck."""
+    scored = [moment for moment, scores in r2_os.items() if set(scores.values()) != {None}]
+    won = [moment for moment in scored if all((r2 or 0) > _TIE for r2 in r2_os[moment].values())]
+    proven = [m for m in won if all(p is not None and p < LEVEL for p in p_value[m].values())]
+    findings = [_finding(moment, r2_os[moment], p_value[moment]) for moment in scored]
+    return Verdict(
+        skill=bool(scored) and proven == scored,
+        headline=_headline(scored, won, proven),
+        findings=[*findings, *_portfolio_findings(portfolios)],
+    )
+
+
+def _headline(scored: list[Moments], won: list[Moments], proven: list[Moments]) -> str:
+    if not won:
+        return "Peers did not beat all three benchmarks on anything."
+    lost = [moment for moment in scored if moment not in won]
+    text = f"Peers beat every benchmark on {_joined(won)}"
+    text += f", but not on {_joined(lost, 'or')}." if lost else "."
+    if unproven := [moment for moment in won if moment not in proven]:
+        text += f" On {_joined(unproven)}, that may be luck."
+    return text
+
+
+def _finding(
+    moment: Moments, r2_os: dict[Benchmark, float | None], p_value: dict[Benchmark, float | None]
+) -> str:
+    groups: dict[str, list[str]] = {"lost to": [], "tied with": [], "beat": []}
+    for name, r2 in r2_os.items():
+        if r2 is not None:
+            p = p_value[name]
+            doubt = ", too few dates to test" if p is None else ", not significant" * (p >= LEVEL)
+            verb = "beat" if r2 > _TIE else "lost to" if r2 < -_TIE else "tied with"
+            groups[verb].append(f"{BENCHMARK_NAMES[name]} (R² {r2:+.3f}{doubt * (verb == 'beat')})")
+    said = "; they ".join(f"{verb} {_joined(names)}" for verb, names in groups.items() if names)
+    return f"{moment.capitalize()}: peers {said}."
+
+
+def _portfolio_findings(portfolios: Sequence[PortfolioScores]) -> list[str]:
+    risks = {
+        one.estimator: one.volatility
+        for one in portfolios
+        if one.strategy != "mean_variance" and one.volatility
+    }
+    if not {"peer", "blend", "ledoit_wolf", None} <= set(risks):
+        return []
+    verb = "beat" if risks["peer"] < risks["ledoit_wolf"] else "lost to"
+    return [
+        f"Minimum variance: the peer covariance {verb} Ledoit-Wolf, with a volatility of "
+        f"{risks['peer']:.1%} a year against {risks['ledoit_wolf']:.1%}. The blend had "
+        f"{risks['blend']:.1%} and equal weights {risks[None]:.1%}. These gaps are not tested."
+    ]
+
+
+def _joined(names: Sequence[str], word: str = "and") -> str:
+    return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -1,0 +1,257 @@
+"""Requests for fundamental peers and for studies of them, and their replies."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from lookalike.specs.backtests import Verdict
+from lookalike.specs.models import (
+    MOST_FEATURES,
+    Bars,
+    FeatureWeight,
+    MatrixEntry,
+    MetricName,
+    Neighbors,
+    Scaler,
+)
+from lookalike.specs.times import Moment
+
+Moments = Literal["mean", "volatility", "covariance"]
+Benchmark = Literal["own", "grand_mean", "zero"]
+Estimator = Literal["peer", "blend", "sample", "ledoit_wolf"]
+Strategy = Literal["minimum_variance", "mean_variance", "equal_weight"]
+Scores = dict[Moments, dict[Benchmark, float | None]]
+
+BENCHMARK_NAMES: dict[Benchmark, str] = {
+    "own": "own history",
+    "grand_mean": "the grand mean",
+    "zero": "zero",
+}
+
+Periods = Annotated[Bars, Field(ge=1)]
+_EXAMPLE: dict[str, Any] = {
+    "features": ["size", "value", "profitability"],
+    "returns": "return",
+    "returns_timing": "trailing",
+}
+
+
+class PeerSpec(BaseModel):
+    """What makes two entities alike, and which returns their estimates come from."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    features: list[str] = Field(
+        min_length=1, max_length=MOST_FEATURES, description="The characteristics to compare."
+    )
+    lags: dict[str, Bars] = Field({}, description="Read a feature from that many rows earlier.")
+    within: str | None = Field(
+        None, description="Draw peers only from entities with the same value of this column."
+    )
+    scaler: Scaler = Field("rank", description="Fitted on each cross-section alone.")
+    metric: MetricName = Field("euclidean", description="The distance between scaled features.")
+    matrix: list[list[MatrixEntry]] | None = Field(
+        None, description="A positive semi-definite M: the distance is sqrt(gap' M gap)."
+    )
+    feature_weights: dict[str, FeatureWeight] | list[FeatureWeight] | None = Field(
+        None, description="Multipliers of the scaled features, by name (default 1) or in order."
+    )
+
+    returns: str = Field(description="The column of each period's return, as a fraction.")
+    returns_timing: Literal["trailing", "forward"] = Field(
+        description="`trailing`: a row's return ended at its time. `forward`: it ends at the "
+        "next period."
+    )
+    window: Annotated[Bars, Field(ge=2)] | None = Field(
+        None, description="How many periods' returns make an own estimate; five years' by default."
+    )
+    min_periods: Annotated[Bars, Field(ge=2)] | None = Field(
+        None, description="The fewest returns for an own estimate; half of `window` by default."
+    )
+    own_weight: float = Field(
+        0, ge=0, le=1, description="The share of an estimate taken from the entity's own history."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_together(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "returns" in given and not given.get("returns_timing"):
+            raise ValueError(
+                "Give `returns_timing`: 'trailing' if a row's return ended at the row's time, "
+                "'forward' if it ends at the next period."
+            )
+        if isinstance(given, dict) and given.get("matrix") is not None:
+            return {"metric": "matrix", **given}
+        return given
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if (self.metric == "matrix") != (self.matrix is not None):
+            raise ValueError("`matrix` and the metric 'matrix' go together; give both or neither.")
+        return self
+
+
+class PeersRequest(PeerSpec):
+    """Peers and estimates in one cross-section."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
+
+    k: Neighbors = Field(10, description="How many peers make an estimate.")
+    as_of: Moment | None = Field(
+        None, description="Use the latest period at or before this time; by default the last."
+    )
+    entities: list[str] | None = Field(
+        None, min_length=1, description="Answer for these only. Their peers may be any entities."
+    )
+    covariance: bool = Field(False, description="Add the covariance matrix of the results.")
+    estimator: Estimator = Field(
+        "peer",
+        description="Which covariance. `blend` is half the sample's and half the peer "
+        "correlations with own volatilities.",
+    )
+
+
+class PeerStudyRequest(PeerSpec):
+    """A walk through time that scores peer estimates against the returns that followed."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE | {"k": [10, 5, 20]}]})
+
+    k: Neighbors | Annotated[list[Neighbors], Field(min_length=1, max_length=20)] = Field(
+        10, description="How many peers. Of a list, the first is reported in full."
+    )
+    start: Moment | None = Field(
+        None, description="The earliest date of an estimate; by default after one full `window`."
+    )
+    end: Moment | None = Field(None, description="The latest date of an estimate.")
+    step: Periods | None = Field(None, description="Periods between dates; a year's by default.")
+    horizon: Periods | None = Field(
+        None, description="How many later periods an estimate is scored on; a year's by default."
+    )
+    covariance: bool = Field(True, description="Score covariances too.")
+    portfolios: bool = Field(True, description="Test portfolios built from the estimates.")
+
+    @property
+    def ks(self) -> list[int]:
+        """The distinct values of k, the reported one first."""
+        return list(dict.fromkeys(self.k)) if isinstance(self.k, list) else [self.k]
+
+
+class Peer(BaseModel):
+    """An entity near the one asked about."""
+
+    entity: str
+    distance: float
+
+
+class PeerEstimate(BaseModel):
+    """One entity's peers and estimates. Means and volatilities are per period."""
+
+    entity: str
+    peers: list[Peer] = Field(description="Nearest first; empty if there is a `reason`.")
+    mean: float | None
+    volatility: float | None
+    own_mean: float | None = Field(description="Null with fewer than `min_periods` returns.")
+    own_volatility: float | None
+    periods: int = Field(description="How many returns the entity has in the window.")
+    reason: str | None = Field(description="Why there is no peer estimate.")
+
+
+class Coverage(BaseModel):
+    """What became of a cross-section's entities. A study adds these up over its dates."""
+
+    entities: int = Field(description="Entities with a row in the period.")
+    estimated: int = Field(description="Those that got a peer estimate.")
+    no_group: int = Field(description="Left out: the `within` cell is empty.")
+    too_few_peers: int = Field(description="Left out: fewer than k others could be peers.")
+    short_history: int = Field(description="Estimated, but with no own estimate, so never a peer.")
+    no_features: int = Field(description="Estimated, but every feature took the middle value.")
+    filled_cells: int = Field(description="Missing features that took the middle value.")
+
+
+class PeersSummary(BaseModel):
+    """The cross-section that was used, and the settings that defaults came to."""
+
+    time: datetime = Field(description="The period that `as_of` picked.")
+    device: str = Field(description="Where the search ran.")
+    k: int
+    window: int
+    min_periods: int
+    periods_per_year: int = Field(description="Judged from the periods up to `time`.")
+    coverage: Coverage
+
+
+class PeersReply(PeersSummary):
+    """An estimate per entity: in code-point order, or in the order of `entities`."""
+
+    results: list[PeerEstimate]
+    covariance: list[list[float | None]] | None = Field(
+        None, description="Per period, in the order of `results`; null for those with no estimate."
+    )
+
+
+class YearScores(BaseModel):
+    """The estimates made in one calendar year."""
+
+    year: int
+    dates: int
+    r2_os: Scores
+
+
+class KScores(BaseModel):
+    """What a study of this k alone would find."""
+
+    k: int
+    r2_os: Scores
+
+
+class PortfolioScores(BaseModel):
+    """A fully invested portfolio, rebuilt at each date. Figures are annualised, before costs."""
+
+    strategy: Strategy
+    estimator: Estimator | None = Field(description="Null for equal weights.")
+    mean: float
+    volatility: float | None
+    sharpe: float | None = Field(description="Mean over volatility, with no risk-free rate.")
+    turnover: float | None = Field(description="The sum of weight changes, per rebuild.")
+    leverage: float = Field(description="The average sum of absolute weights.")
+    returns: list[float] = Field(description="Per period, at `portfolio_times`.")
+
+
+class StudyCoverage(Coverage):
+    """Counts of (date, entity) pairs."""
+
+    scored: int = Field(description="Had a peer estimate, an own estimate and a later return.")
+    no_outcome: int = Field(description="Left out: no return within the horizon.")
+    partial_outcome: int = Field(description="Scored on fewer returns than the horizon.")
+
+
+class PeerStudyResult(BaseModel):
+    """How peer estimates fared against own history, the grand mean and zero."""
+
+    verdict: Verdict
+    r2_os: Scores = Field(description="1 - peers' squared error / the benchmark's, pooled.")
+    relative_mse: Scores = Field(description="Peers' squared error over the benchmark's.")
+    p_value: Scores = Field(
+        description="One-sided Diebold-Mariano test, on loss differences averaged per date."
+    )
+    dates_won: Scores = Field(description="The share of dates on which peers had the lower error.")
+    observations: dict[Moments, int] = Field(description="Entities, or pairs, over all dates.")
+    by_year: list[YearScores]
+    by_k: list[KScores]
+    portfolios: list[PortfolioScores]
+    portfolio_times: list[datetime] = Field(description="When each portfolio return ended.")
+    coverage: StudyCoverage
+    notes: list[str] = Field(description="What a reader must know to trust the figures.")
+    rows: int
+    dates: int
+    start: datetime = Field(description="The first date of an estimate.")
+    end: datetime = Field(description="The last date of an estimate.")
+    k: int
+    window: int
+    min_periods: int
+    step: int
+    horizon: int
+    periods_per_year: int
+    device: str
+    request: PeerStudyRequest
