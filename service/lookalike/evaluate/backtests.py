@@ -1,17 +1,176 @@
 """A fitted model and a request to scores and rows."""
 
-from lookalike.forecast import Fitted
-from lookalike.specs.backtests import BacktestRequest, BacktestResult
-from lookalike.work import Evaluation, Runner
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lookalike.errors import InvalidInputError
+from lookalike.evaluate import calibration
+from lookalike.evaluate.grid import Models, search_specs
+from lookalike.evaluate.marks import Marks
+from lookalike.evaluate.panels import panel
+from lookalike.evaluate.period import Period
+from lookalike.evaluate.scores import Scorer, r2
+from lookalike.evaluate.significance import lags_for
+from lookalike.evaluate.tuning import Tuner
+from lookalike.evaluate.verdicts import verdict
+from lookalike.evaluate.walking import Record, walk
+from lookalike.forecast import Fitted, find, series, stored
+from lookalike.forecast.answers import row_keys
+from lookalike.forecast.arrays import Floats, Ints
+from lookalike.forecast.reasons import reasons
+from lookalike.specs.backtests import BacktestRequest, BacktestResult, Candidate, Verdict
+from lookalike.specs.times import from_micros
+from lookalike.work import Evaluation, Runner, Shared
+
+MOST_CLASSES = 100
+_SPACED_WIDTH = 4  # under `spacing`, searches are about this many times wider
+_PENDING = Verdict(skill=False, headline="", findings=[])
 
 
 def check(fitted: Fitted, request: BacktestRequest) -> None:
     """Raise now what is wrong with a request, so that a job need not start in order to fail."""
-    raise NotImplementedError
+    _period(fitted, request)
+    if request.grid is not None:
+        search_specs(fitted, request.grid)
 
 
 def backtest(
     fitted: Fitted, request: BacktestRequest, runner: Runner
 ) -> Evaluation[BacktestResult]:
     """Forecast each stored row of the period as of its own time, and score the forecasts."""
-    raise NotImplementedError
+    period, models = _period(fitted, request), Models.of(fitted, request.grid)
+    rebuild = partial(Models.rebuild, fitted.table, fitted.spec, fitted.cutoff, request.grid)
+    count = len(models.searches) * len(models.pairs)
+    tuner = Tuner(fitted, period.positions, count) if count else None
+    parts = []
+    for part, candidates in runner.map(walk, Shared(models, rebuild), _chunks(models, period)):
+        parts.append(part)
+        if tuner:
+            tuner.add(part, candidates)
+    record = Record.joined(parts)
+    del parts
+    if len(record.positions) == 0:
+        raise InvalidInputError(f"No row of the period got a forecast. {_why(fitted, period)}")
+    rows = _rows(fitted, record, tuner.marks() if tuner else None)
+    return Evaluation(_result(models, period, record, tuner, rows), rows)
+
+
+def _period(fitted: Fitted, request: BacktestRequest) -> Period:
+    classes = fitted.history.classes
+    if classes is not None and len(classes) > MOST_CLASSES:
+        raise InvalidInputError(
+            f"A backtest scores at most {MOST_CLASSES} classes, but the target has "
+            f"{len(classes):,}; merge some, or treat a number as a regression."
+        )
+    return Period.of(fitted, request)
+
+
+def _chunks(models: Models, period: Period) -> list[Ints]:
+    main = models.main
+    searched = [main, *(one.fitted for one in models.searches if one.positions is not None)]
+    features = sum(len(fitted.summary.features) for fitted in searched)
+    width = models.largest_k * (_SPACED_WIDTH if main.spec.spacing else 1)
+    kept = len(main.summary.features) + len(models.searches) * len(models.pairs)
+    kept += 0 if main.history.classes is None else len(main.history.classes)
+    return period.chunks(main, features, width * len(searched) + kept)
+
+
+def _why(fitted: Fitted, period: Period) -> str:
+    k = fitted.spec.k
+    found = find(fitted, stored(fitted, period.positions[-1:]), k)
+    return f"For the last: {reasons(found, k, found.used(k))[0]}"
+
+
+def _rows(fitted: Fitted, record: Record, tuned: Marks | None) -> pl.DataFrame:
+    classes, benchmarks = fitted.history.classes, record.benchmarks
+
+    def labels(name: str, values: Floats) -> pl.Series:
+        if classes is None:
+            return pl.Series(name, values)
+        return series.pick(classes, values.astype(np.int64)).alias(name)
+
+    forecasts = {
+        "prediction": record.model.prediction,
+        "target": fitted.history.targets[record.positions],
+        "benchmark": benchmarks["mean"].prediction,
+        **{
+            k: benchmarks[k].prediction for k in ("persistence", "least_squares") if k in benchmarks
+        },
+        **({"tuned": tuned.prediction} if tuned else {}),
+    }
+    briers = {"brier": record.model.loss, "benchmark_brier": benchmarks["mean"].loss}
+    details = record.details if classes is None else briers | record.details
+    return pl.DataFrame(
+        [
+            *row_keys(fitted, record.positions),
+            *(labels(name, values) for name, values in forecasts.items()),
+            *(series.numbers(name, values) for name, values in details.items()),
+            series.times("cutoff", record.cutoffs),
+        ]
+    )
+
+
+def _result(
+    models: Models, period: Period, record: Record, tuner: Tuner | None, rows: pl.DataFrame
+) -> BacktestResult:
+    fitted, positions = models.main, record.positions
+    history, summary = fitted.history, fitted.summary
+    times, targets = history.times[positions], history.targets[positions]
+    scorer = Scorer.of(times, history.known_at[positions], targets, record.benchmarks)
+    calibrated = _calibration(fitted, record, targets)
+    result = BacktestResult(
+        **scorer.scores(record.model).model_dump(),
+        **calibrated,
+        **(_grid(models, scorer, tuner) if tuner else {}),
+        verdict=_PENDING,
+        task=summary.task,
+        target=summary.target,
+        features=summary.features,
+        spec=fitted.spec,
+        start=from_micros(times[0]),
+        end=from_micros(times[-1]),
+        rows=len(positions),
+        rows_unanswered=period.labelled - len(positions),
+        rows_unlabelled=period.unlabelled,
+        times=len(scorer.times),
+        entities=np.count_nonzero(np.bincount(history.entities[positions])),
+        folds=1 + np.count_nonzero(np.diff(record.cutoffs)),
+        overlap=scorer.overlap,
+        lags=lags_for(len(scorer.times), scorer.overlap),
+        effective_k=record.details["effective_k"].mean(),
+        device=record.device,
+        benchmarks={name: scorer.accuracy(marks) for name, marks in record.benchmarks.items()},
+        by_year=scorer.by_year(record.model),
+        panel=panel(rows, calibrated.get("classes"), scorer.overlap),
+    )
+    return result.model_copy(update={"verdict": verdict(result)})
+
+
+def _calibration(fitted: Fitted, record: Record, targets: Floats) -> dict[str, Any]:
+    classes, levels = fitted.history.classes, fitted.spec.quantiles
+    if classes is not None:
+        return {"classes": calibration.classes(record, targets, series.as_keys(classes).to_list())}
+    return {
+        "coverage": calibration.coverage(record, targets, levels),
+        "band_coverage": calibration.band_coverage(record, targets, levels),
+    }
+
+
+def _grid(models: Models, scorer: Scorer, tuner: Tuner) -> dict[str, Any]:
+    specs, losses, rows = models.candidates(), tuner.losses(), len(scorer.targets)
+    order, benchmark = np.argsort(losses, kind="stable"), scorer.benchmarks["mean"].loss.sum()
+    candidates = [
+        Candidate(
+            **specs[i][0].model_dump(include={"k", "weights", "scaler", "metric"}),
+            features=specs[i][1],
+            r2_os=r2(losses[i], benchmark),
+            answered=tuner.answered[i] / rows,
+            picked=tuner.picked[i] / rows,
+        )
+        for i in order
+    ]
+    tuned = scorer.scores(tuner.marks())
+    return {"candidates": candidates, "tuned": tuned, "best_spec": specs[order[0]][0]}

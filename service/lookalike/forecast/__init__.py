@@ -5,7 +5,7 @@ stored rows, `find` searches once, and `Weighted.of(found, k, weights)` takes an
 search to `average`, `vote` and `effective_k`.
 """
 
-from lookalike.forecast.aggregate import Weighted, average, vote
+from lookalike.forecast.aggregate import Weighted, average, prediction, vote
 from lookalike.forecast.answers import Answer, neighbors, predict
 from lookalike.forecast.finding import Batch, Found, find, stored
 from lookalike.forecast.fitting import Fitted, fit
@@ -28,6 +28,7 @@ __all__ = [
     "mean_targets",
     "neighbors",
     "predict",
+    "prediction",
     "stored",
     "vote",
 ]

@@ -15,6 +15,7 @@ from lookalike.specs.models import Weights
 
 _ROUNDING = 1e-12  # sums of weights this close, relatively, are equal
 _TASK_CELLS = 2**14  # a task's temporary arrays stay in the L2 cache
+_KERNEL_CELLS = 2**17  # for tasks that make none
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +32,15 @@ class Weighted:
         used, positions = found.used(k), found.positions[:, :k]
         out = cls(found, used, positions, np.empty(positions.shape))
         inverse = weights == "distance"
-        out.each(lambda part: _weigh(found.distances[part], used[part], inverse, out.weights[part]))
+        out.each(
+            lambda p: _weigh(found.distances[p], used[p], inverse, out.weights[p]), _KERNEL_CELLS
+        )
         return out
 
-    def each(self, task: Callable[[slice], None]) -> None:
+    def each(self, task: Callable[[slice], None], cells: int = _TASK_CELLS) -> None:
         """Run `task` over slices of the queries, in parallel."""
         size, k = self.positions.shape
-        step = max(1, _TASK_CELLS // k)
+        step = max(1, cells // k)
         threads.run(task, [slice(start, start + step) for start in range(0, max(1, size), step)])
 
     def targets(self, part: slice) -> Floats:
@@ -65,24 +68,21 @@ class Votes:
 
 
 def average(near: Weighted) -> Averages:
-    """The regression forecast, under the model's `aggregation` and `shrinkage`."""
-    spec = near.found.folds.fitted.spec
-    levels = np.array([*spec.quantiles, 0.5])
-    rising = np.argsort(levels)
-    moments, quantiles = np.empty((len(near.used), 2)), np.empty((len(near.used), len(levels)))
+    """The regression forecast, with the spread of the neighbours' targets."""
+    levels = [*near.found.folds.fitted.spec.quantiles, 0.5]
+    means, quantiles, std = _means(near), _quantiles(near, levels), np.empty(len(near.used))
+    targets = near.found.folds.fitted.history.targets
+    near.each(
+        lambda p: _deviation(targets, near.found.positions[p], near.weights[p], means[p], std[p])
+    )
+    median = near.found.folds.fitted.spec.aggregation == "median"
+    return Averages(_shrunk(near, quantiles[:, -1] if median else means), std, quantiles[:, :-1])
 
-    def task(part: slice) -> None:
-        weights = near.weights[part]
-        # Hiding the padding keeps its arbitrary values from reordering equal targets.
-        targets = np.where(weights > 0, near.targets(part), np.inf)
-        _spread(targets, weights, moments[part])
-        _invert_cdf(targets, weights, targets.argsort(), levels, rising, quantiles[part])
 
-    near.each(task)
-    prediction = quantiles[:, -1] if spec.aggregation == "median" else moments[:, 0]
-    if spec.shrinkage:
-        prediction = (1 - spec.shrinkage) * prediction + spec.shrinkage * mean_targets(near.found)
-    return Averages(prediction, moments[:, 1], quantiles[:, :-1])
+def prediction(near: Weighted) -> Floats:
+    """`average(near).prediction`, for a fraction of the cost."""
+    median = near.found.folds.fitted.spec.aggregation == "median"
+    return _shrunk(near, _quantiles(near, [0.5])[:, 0] if median else _means(near))
 
 
 def vote(near: Weighted) -> Votes:
@@ -102,6 +102,33 @@ def vote(near: Weighted) -> Votes:
     return Votes(winners, ties, classes, shares)
 
 
+def _means(near: Weighted) -> Floats:
+    targets, out = near.found.folds.fitted.history.targets, np.empty(len(near.used))
+    near.each(
+        lambda p: _mean(targets, near.found.positions[p], near.weights[p], out[p]), _KERNEL_CELLS
+    )
+    return out
+
+
+def _quantiles(near: Weighted, wanted: list[float]) -> Floats:
+    levels, rising = np.array(wanted), np.argsort(wanted)
+    out = np.empty((len(near.used), len(levels)))
+
+    def task(part: slice) -> None:
+        weights = near.weights[part]
+        # Hiding the padding keeps its arbitrary values from reordering equal targets.
+        targets = np.where(weights > 0, near.targets(part), np.inf)
+        _invert_cdf(targets, weights, targets.argsort(), levels, rising, out[part])
+
+    near.each(task)
+    return out
+
+
+def _shrunk(near: Weighted, values: Floats) -> Floats:
+    share = near.found.folds.fitted.spec.shrinkage
+    return (1 - share) * values + share * mean_targets(near.found) if share else values
+
+
 @kernel
 def _weigh(distances: Floats, used: Ints, inverse: bool, out: Floats) -> None:
     for i in range(len(out)):
@@ -113,21 +140,31 @@ def _weigh(distances: Floats, used: Ints, inverse: bool, out: Floats) -> None:
 
 
 @kernel
-def _spread(targets: Floats, weights: Floats, out: Floats) -> None:
-    """The weighted mean and population deviation."""
+def _mean(targets: Floats, positions: Ints, weights: Floats, out: Floats) -> None:
     for i in range(len(out)):
-        total = weighted = squares = 0.0
-        same = True
-        for j in range(targets.shape[1]):
+        total = weighted = 0.0
+        first, same = targets[positions[i, 0]], True
+        for j in range(weights.shape[1]):
             if weights[i, j] > 0:
+                target = targets[positions[i, j]]
                 total += weights[i, j]
-                weighted += weights[i, j] * targets[i, j]
-                same &= targets[i, j] == targets[i, 0]
-        mean = targets[i, 0] if same and total > 0 else weighted / total
-        for j in range(targets.shape[1]):
+                weighted += weights[i, j] * target
+                same &= target == first
+        out[i] = first if same and total > 0 else weighted / total
+
+
+@kernel
+def _deviation(
+    targets: Floats, positions: Ints, weights: Floats, means: Floats, out: Floats
+) -> None:
+    for i in range(len(out)):
+        total = squares = 0.0
+        for j in range(weights.shape[1]):
             if weights[i, j] > 0:
-                squares += weights[i, j] * (targets[i, j] - mean) * (targets[i, j] - mean)
-        out[i, 0], out[i, 1] = mean, np.sqrt(squares / total)
+                gap = targets[positions[i, j]] - means[i]
+                total += weights[i, j]
+                squares += weights[i, j] * gap * gap
+        out[i] = np.sqrt(squares / total)
 
 
 @kernel

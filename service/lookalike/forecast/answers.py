@@ -67,7 +67,7 @@ def _ask(
     if queries is not None:
         return sent(fitted, queries, as_of), []
     positions = latest(fitted, as_of)
-    return stored(fitted, positions), _keys(fitted, positions)
+    return stored(fitted, positions), row_keys(fitted, positions)
 
 
 def _checked_k(fitted: Fitted, batch: Batch, k: int | None) -> int:
@@ -141,7 +141,7 @@ def _neighborhoods(near: Weighted, k: int) -> list[pl.Series]:
     positions = near.positions[listed]
     fields = [
         pl.Series("row", fitted.history.rows[positions]),
-        *_keys(fitted, positions),
+        *row_keys(fitted, positions),
         pl.Series("distance", near.found.distances[:, :width][listed]),
         pl.Series("weight", near.weights[listed] / near.weights.sum(axis=1).repeat(near.used)),
         _labels(fitted.history, positions).alias("target"),
@@ -149,7 +149,8 @@ def _neighborhoods(near: Weighted, k: int) -> list[pl.Series]:
     return [series.lists("neighbors", near.used, pl.DataFrame(fields).to_struct())]
 
 
-def _keys(fitted: Fitted, positions: Ints) -> list[pl.Series]:
+def row_keys(fitted: Fitted, positions: Ints) -> list[pl.Series]:
+    """The `time` and `entity` of stored rows."""
     history, names = fitted.history, fitted.history.entity_names
     times = history.times[positions] if fitted.timed else np.full(len(positions), NEVER)
     if names is None:

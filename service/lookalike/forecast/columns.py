@@ -133,10 +133,10 @@ class Columns:
         return rows
 
     def _derived(self, name: str) -> bool:
-        return self.spec.states is not None and (states.is_feature(name) or name in states.TARGETS)
+        return _is_derived(self.spec, name)
 
     def _resolve(self, name: str) -> str:
-        return name if self._derived(name) else self.table.resolve(name)
+        return column_name(self.table, self.spec, name)
 
     def _numbers(self, name: str, role: str) -> Floats:
         if not self._derived(name):
@@ -217,6 +217,15 @@ class Columns:
 
     def _is_forward(self, name: str) -> bool:
         return self._derived(name) and name in states.TARGETS
+
+
+def column_name(table: Table, spec: ModelSpec, name: str) -> str:
+    """A derived column's name, or else the stored spelling."""
+    return name if _is_derived(spec, name) else table.resolve(name)
+
+
+def _is_derived(spec: ModelSpec, name: str) -> bool:
+    return spec.states is not None and (states.is_feature(name) or name in states.TARGETS)
 
 
 def by_feature(given: Mapping[str, T], features: Sequence[str], field: str) -> dict[str, T]:

@@ -28,7 +28,9 @@ class Fitted:
     Folds are built when a query needs them and kept in `cache`, under keys that hold `token`.
     """
 
+    table: Table  # kept so that a backtest can fit other settings to the same rows
     spec: ModelSpec
+    cutoff: datetime | None
     summary: FitSummary
     timed: bool
     history: History
@@ -45,7 +47,8 @@ class Fitted:
     @property
     def nbytes(self) -> int:
         packed = 0 if self.shared is None else self.shared.nbytes
-        return self.history.nbytes + self.blocks.summaries.nbytes + packed
+        table = int(self.table.frame.estimated_size())
+        return table + self.history.nbytes + self.blocks.summaries.nbytes + packed
 
     def check_k(self, k: int) -> None:
         """Refuse a k that the live fold cannot supply."""
@@ -104,7 +107,9 @@ def fit(
         ignored_features=list(compress(features, geometry.ignored(live)[0])),
     )
     fitted = Fitted(
+        table=table,
         spec=spec,
+        cutoff=cutoff,
         summary=summary,
         timed=table.time is not None,
         history=history,

@@ -59,7 +59,7 @@ class Folds:
             return shared.search(values, k, probes.lo, probes.hi, probes.groups, self._scales, ids)
         found, device = nothing_found(size, k), "cpu"
         for fold, members in _members(probes.fold_ids):
-            some, space = probes[members], self._space(fold)
+            some, space = probes[members], self.space(fold)
             pool = self._pool(fold, space, int(some.lo.min()), int(some.hi.max()))
             part = pool.search(
                 space.embed(some.values), k, some.lo, some.hi, some.groups, space.scales
@@ -77,7 +77,7 @@ class Folds:
     def _scales(self) -> Floats:
         if self.fitted.geometry.scaler != "robust":
             return self.fitted.geometry.scales(self._moments)
-        scales = [self._space(fold).scales for fold in range(len(self.lo))]
+        scales = [self.space(fold).scales for fold in range(len(self.lo))]
         return np.concatenate([scale for scale in scales if scale is not None])
 
     def _filled(self, probes: Probes) -> Floats:
@@ -86,10 +86,11 @@ class Folds:
         values = probes.values.copy()
         lacking = np.flatnonzero(np.isnan(values).any(axis=1))
         for fold, members in _members(probes.fold_ids[lacking]):
-            values[lacking[members]] = self._space(fold).embed(values[lacking[members]])
+            values[lacking[members]] = self.space(fold).embed(values[lacking[members]])
         return values
 
-    def _space(self, fold: int) -> Space:
+    def space(self, fold: int) -> Space:
+        """What was learned from one fold's rows."""
         fitted, lo, hi = self.fitted, int(self.lo[fold]), int(self.hi[fold])
 
         def build() -> Space:

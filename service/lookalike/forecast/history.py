@@ -66,7 +66,7 @@ def arrange(columns: Columns, cutoff: int | None) -> History:
     if spec.missing is None:
         _refuse_to_drop_most(missing, int(kept.sum()), int(labelled.sum()))
 
-    usable_at = _usable_at(timeline.times, labels.known_at, spec.embargo)
+    usable_at = usable_times(timeline.times, labels.known_at, spec.embargo)
     pool, rest = order[kept[order]], order[~kept[order]]
     if not _ascending(usable_at[pool]):
         pool = pool[np.argsort(usable_at[pool], kind="stable")]
@@ -94,7 +94,8 @@ def arrange(columns: Columns, cutoff: int | None) -> History:
     )
 
 
-def _usable_at(times: Ints, known_at: Ints, embargo: Span | None) -> Ints:
+def usable_times(times: Ints, known_at: Ints, embargo: Span | None) -> Ints:
+    """When each row's label may first be used."""
     if embargo is not None:
         unknown = known_at == NEVER
         known_at = np.where(unknown, NEVER, shift(np.where(unknown, 0, known_at), embargo))

@@ -1,0 +1,76 @@
+"""Benchmarks that use no features: the latest known label, and the classes' base rates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lookalike.compiled import kernel
+from lookalike.forecast import Fitted, Found
+from lookalike.forecast.arrays import Floats, Ints
+from lookalike.forecast.history import usable_times
+
+
+@dataclass(frozen=True, eq=False)
+class _Latest:
+    labels: Floats
+
+    @property
+    def nbytes(self) -> int:
+        return self.labels.nbytes
+
+
+@dataclass(frozen=True, eq=False)
+class _ByClass:
+    keys: Ints  # ascending; class * rows + place in the model's layout
+
+    @property
+    def nbytes(self) -> int:
+        return self.keys.nbytes
+
+
+def latest_labels(fitted: Fitted, positions: Ints) -> Floats:
+    """The label of the entity's newest row that was usable at each row's time; NaN if none was."""
+    return fitted.cache.get((fitted.token, "latest"), lambda: _latest(fitted)).labels[positions]
+
+
+def base_rates(found: Found, classes: int) -> Floats:
+    """(m, classes): each class's share of each query's range; 0 if that is empty."""
+    fitted = found.folds.fitted
+    layout, count = fitted.layout, fitted.history.count
+
+    def build() -> _ByClass:
+        codes = layout.arrange(fitted.history.targets).astype(np.int64)
+        return _ByClass(np.sort(codes * count + np.arange(count)))
+
+    keys = fitted.cache.get((fitted.token, "by class"), build).keys
+    lo, hi = layout.ranges(found.ranges.lo, found.ranges.hi, found.batch.groups)
+    starts = np.arange(classes)[:, None] * count
+    counts = keys.searchsorted(starts + hi) - keys.searchsorted(starts + lo)
+    rates: Floats = (counts / np.maximum(hi - lo, 1)).T
+    return rates
+
+
+def _latest(fitted: Fitted) -> _Latest:
+    history = fitted.history
+    order = np.argsort(history.bars)
+    times, entities = history.times[order], history.entities[order]
+    usable_at = usable_times(times, history.known_at[order], fitted.spec.embargo)
+    starts = np.r_[0, np.flatnonzero(np.diff(entities)) + 1, len(order)]
+    labels = np.empty(len(order))
+    labels[order] = _carry(times, usable_at, history.targets[order], starts)
+    return _Latest(labels)
+
+
+@kernel
+def _carry(times: Ints, usable_at: Ints, targets: Floats, starts: Ints) -> Floats:
+    """The arrays run by entity, each from its place in `starts`, and then by time."""
+    out, arriving = np.empty(len(times)), np.full(len(times), -1)
+    for entity in range(len(starts) - 1):
+        stop, newest = starts[entity + 1], -1
+        for i in range(starts[entity], stop):
+            newest = max(newest, arriving[i])
+            out[i] = targets[newest] if newest >= 0 else np.nan
+            first = i + np.searchsorted(times[i:stop], usable_at[i])
+            if first < stop and not np.isnan(targets[i]):
+                arriving[first] = i
+    return out

@@ -1,0 +1,88 @@
+"""The rows that a backtest forecasts, and how they are cut into chunks."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from lookalike import threads
+from lookalike.errors import InvalidInputError
+from lookalike.forecast import Fitted
+from lookalike.forecast.arrays import NEVER, Ints
+from lookalike.specs.backtests import BacktestRequest
+from lookalike.specs.times import from_micros, to_micros
+
+_WARM_UP_SHARE = 10  # a tenth of the labelled rows
+_WARM_UP_KS = 5
+# A chunk's limits: about a fifth of a second of scanning, and some tens of megabytes.
+_VALUES_PER_THREAD = 15 * 10**9
+_VALUES_ON_A_GPU = 2 * 10**12
+_NEIGHBORS_PER_THREAD = 2**19
+_MOST_NEIGHBORS = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Period:
+    """The stored rows from `start` to `end`."""
+
+    positions: Ints  # of those that could be neighbours too, by time and then entity
+    labelled: int
+    unlabelled: int
+
+    @classmethod
+    def of(cls, fitted: Fitted, request: BacktestRequest) -> Self:
+        if not fitted.timed:
+            raise InvalidInputError(
+                "A backtest walks through time, but the dataset has no time column; create it "
+                "with `time`."
+            )
+        history = fitted.history
+        start = _default_start(fitted) if request.start is None else to_micros(request.start)
+        end = NEVER if request.end is None else to_micros(request.end)
+        inside = (history.times >= start) & (history.times <= end)
+        positions = np.flatnonzero(inside[: history.count])
+        if len(positions) == 0:
+            raise InvalidInputError(_nothing_to_score(fitted, request, start))
+        labelled = int(np.count_nonzero(inside & ~np.isnan(history.targets)))
+        order = np.lexsort((history.entities[positions], history.times[positions]))
+        return cls(positions[order], labelled, int(inside.sum()) - labelled)
+
+    def chunks(self, fitted: Fitted, features: int, neighbors: int) -> list[Ints]:
+        """Each row's searches read that many `features` in all, and keep that many `neighbors`."""
+        history = fitted.history
+        lo, hi = fitted.schedule.usable(history.times[self.positions])
+        if history.groups is not None:
+            groups = history.groups[self.positions].astype(np.int64)
+            lo, hi = fitted.layout.ranges(lo, hi, groups)
+        work = int((hi - lo).sum())
+        route = fitted.backend.route(work, features, history.count, work)
+        if route is not None and route.device != "cpu":
+            values, kept = _VALUES_ON_A_GPU, _MOST_NEIGHBORS
+        else:
+            values = _VALUES_PER_THREAD * threads.count()
+            kept = min(_MOST_NEIGHBORS, _NEIGHBORS_PER_THREAD * threads.count())
+        costs = np.cumsum((hi - lo) * (features / values) + neighbors / kept)
+        return np.split(self.positions, np.flatnonzero(np.diff(costs.astype(np.int64))) + 1)
+
+
+def _default_start(fitted: Fitted) -> int:
+    """Forecasts from the first few rows say little about the model that one would run today."""
+    usable_at, k = fitted.history.usable_at, fitted.spec.k
+    count = int(usable_at.searchsorted(NEVER))
+    needed = max(count // _WARM_UP_SHARE, min(_WARM_UP_KS * k, count // 2), k)
+    return int(usable_at[needed - 1])
+
+
+def _nothing_to_score(fitted: Fitted, request: BacktestRequest, start: int) -> str:
+    times = fitted.history.times[: fitted.history.count]
+    first, last = (from_micros(time).isoformat() for time in (times.min(), times.max()))
+    if request.start is None and start > times.max():
+        return (
+            f"No labelled row comes after k={fitted.spec.k} others became usable; lower k, "
+            "shorten the horizon or add rows."
+        )
+    default = "" if request.start else f" (by default {from_micros(start).isoformat()})"
+    return (
+        f"No labelled row with every feature lies from `start`{default} to `end`; such rows run "
+        f"from {first} to {last}, so choose times between those."
+    )

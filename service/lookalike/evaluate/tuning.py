@@ -1,0 +1,50 @@
+"""Choosing among a grid's candidates at each cutoff, from the labels known by then."""
+
+import numpy as np
+
+from lookalike.evaluate.marks import Marks
+from lookalike.evaluate.walking import Record
+from lookalike.forecast import Fitted
+from lookalike.forecast.arrays import Ints
+
+
+class Tuner:
+    """Is given the chunks in order of time, and keeps sums, not every candidate's forecasts."""
+
+    def __init__(self, fitted: Fitted, positions: Ints, candidates: int) -> None:
+        self._usable_at = fitted.history.usable_at
+        times = np.unique(fitted.history.times[positions])
+        self._cutoffs = np.unique(fitted.schedule.locate(times).cutoffs)
+        # By the first cutoff at which a row's label is usable; the last slot is for none.
+        self._losses = np.zeros((candidates, len(self._cutoffs) + 1))
+        self._first = len(self._cutoffs)  # the first cutoff with a scored label to learn from
+        self._parts: list[Marks] = []
+        self.answered = np.zeros(candidates, np.int64)
+        self.picked = np.zeros(candidates, np.int64)
+
+    def add(self, record: Record, candidates: list[Marks]) -> None:
+        """A label usable at a row's cutoff is of an earlier row, so it has been added by then."""
+        self.answered += [np.count_nonzero(marks.answered) for marks in candidates]
+        mean = record.benchmarks["mean"]
+        candidates = [marks.where(marks.answered, mean) for marks in candidates]
+        slots = self._cutoffs.searchsorted(self._usable_at[record.positions])
+        self._first = int(slots.min(initial=self._first))
+        for losses, marks in zip(self._losses, candidates, strict=True):
+            np.add.at(losses, slots, marks.loss)  # one by one, so chunking changes no rounding
+
+        folds = self._cutoffs.searchsorted(record.cutoffs)
+        best = self._losses[:, : folds.max(initial=0) + 1].cumsum(axis=1).argmin(axis=0)
+        picks = np.where(folds >= self._first, best[folds], -1)
+        tuned = record.model
+        for pick in np.unique(picks[picks >= 0]):
+            tuned = candidates[pick].where(picks == pick, tuned)
+            self.picked[pick] += np.count_nonzero(picks == pick)
+        self._parts.append(tuned)
+
+    def marks(self) -> Marks:
+        """The chosen candidates' forecasts; the model's own until a scored label was usable."""
+        return Marks.joined(self._parts)
+
+    def losses(self) -> list[float]:
+        """Each candidate's total over all the rows."""
+        return [float(total) for total in self._losses.sum(axis=1)]
