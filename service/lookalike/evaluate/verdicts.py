@@ -6,9 +6,11 @@ from lookalike.evaluate.significance import LEVEL
 from lookalike.specs.backtests import BacktestResult, Scores, Verdict
 from lookalike.specs.models import Task
 
-# Skill is beating all of these by more than luck. On a random walk's level, anything beats the
-# mean, and on a steady rise anything beats zero.
-_TO_BEAT = ("mean", "zero", "persistence")
+# Skill is beating the constant forecasts by more than luck, and not losing to persistence: on a
+# random walk's level, nearly anything beats the mean.
+_CONSTANT = ("mean", "zero")
+_NAIVE = (*_CONSTANT, "persistence")
+_LUCKY_T = 2
 _NAMES = {
     "mean": "the historical mean",
     "zero": "zero",
@@ -23,7 +25,8 @@ def benchmark_name(key: str, task: Task) -> str:
 
 
 def has_skill(scores: Scores) -> bool:
-    return all(_beats(scores, key) for key in _TO_BEAT if key in scores.r2_os)
+    proven = all(beats(scores, key) for key in _CONSTANT if key in scores.r2_os)
+    return proven and "persistence" not in _winners(scores)
 
 
 def verdict(result: BacktestResult) -> Verdict:
@@ -38,7 +41,8 @@ def verdict(result: BacktestResult) -> Verdict:
     return Verdict(skill=has_skill(result), headline=_headline(result), findings=findings)
 
 
-def _beats(scores: Scores, key: str) -> bool:
+def beats(scores: Scores, key: str) -> bool:
+    """Whether it did better than that benchmark by more than luck."""
     p_value, r2 = scores.p_value[key], scores.r2_os[key]
     return p_value is not None and p_value < LEVEL and r2 is not None and r2 > 0
 
@@ -49,18 +53,31 @@ def _winners(scores: Scores) -> list[str]:
     return sorted((key for key in r2 if r2[key] <= 0), key=r2.__getitem__)
 
 
+def _unproven(scores: Scores) -> list[str]:
+    """The benchmarks that were led, but by no more than luck could give."""
+    return [key for key in scores.r2_os if key not in _winners(scores) and not beats(scores, key)]
+
+
 def _headline(result: BacktestResult) -> str:
-    winners, mean = _winners(result), benchmark_name("mean", result.task)
-    if has_skill(result):
-        if winners:
-            return f"Evidence of skill, but {_listed(winners, result)} did as well or better."
-        return "Evidence of skill: the model did better than every benchmark."
-    if naive := [key for key in winners if key in _TO_BEAT]:
-        return f"No evidence of skill: {_listed(naive, result)} did as well or better."
+    winners, unproven = _winners(result), _unproven(result)
+    if not has_skill(result):
+        ordered = result.panel and (result.panel.rank_ic_t or 0) >= _LUCKY_T
+        aside = " Its ordering of the entities does look better than luck." if ordered else ""
+        return f"No evidence of skill: {_shortfall(result)}.{aside}"
+    if winners:
+        return f"Evidence of skill, but {_listed(winners, result)} did as well or better."
+    if unproven:
+        return f"Evidence of skill, but the lead over {_listed(unproven, result)} could be luck."
+    return "Evidence of skill: the model beat every benchmark."
+
+
+def _shortfall(result: BacktestResult) -> str:
+    if naive := [key for key in _winners(result) if key in _NAIVE]:
+        return f"{_listed(naive, result)} did as well or better"
+    unproven = _listed([key for key in _unproven(result) if key in _CONSTANT], result)
     if result.p_value["mean"] is None:
-        return f"No evidence of skill: the period is too short to test the lead over {mean}."
-    unproven = [key for key in _TO_BEAT if key in result.r2_os and not _beats(result, key)]
-    return f"No evidence of skill: the lead over {_listed(unproven, result)} could be luck."
+        return f"the period is too short to test the lead over {unproven}"
+    return f"the lead over {unproven} could be luck"
 
 
 def _against_the_mean(result: BacktestResult) -> str:
@@ -75,15 +92,13 @@ def _against_the_mean(result: BacktestResult) -> str:
 
 
 def _against_the_rest(result: BacktestResult) -> Iterable[str]:
-    winners = _winners(result)
-    clear = [key for key in result.r2_os if _beats(result, key)]
-    unclear = [key for key in result.r2_os if key not in winners + clear]
+    clear = [key for key in result.r2_os if beats(result, key)]
     parts = [
         text.format(_listed(keys, result))
         for text, keys in (
-            ("lost to {}", winners),
+            ("lost to {}", _winners(result)),
             ("beat {} by more than luck", clear),
-            ("led {} by no more than luck could give", unclear),
+            ("led {} by no more than luck could give", _unproven(result)),
         )
         if keys
     ]
@@ -108,7 +123,7 @@ def _calibration(result: BacktestResult) -> Iterable[str]:
 
 def _ranking(result: BacktestResult) -> Iterable[str]:
     if (panel := result.panel) and panel.rank_ic is not None and panel.rank_ic_t is not None:
-        size = "within" if abs(panel.rank_ic_t) < 2 else "beyond"
+        size = "within" if abs(panel.rank_ic_t) < _LUCKY_T else "beyond"
         yield (
             f"Its ordering of the entities had a rank correlation of {panel.rank_ic:+.3f} with "
             f"their outcomes (t = {panel.rank_ic_t:.1f}), which is {size} what luck usually gives."
@@ -142,4 +157,4 @@ def _listed(keys: list[str], result: BacktestResult) -> str:
 def _p(value: float | None) -> str:
     if value is None:
         return "too few independent periods for a test"
-    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+    return "p < 0.001" if value < 0.001 else "p > 0.999" if value > 0.999 else f"p = {value:.3f}"

@@ -1,0 +1,135 @@
+"""A backtest's scores as tables of text, for the page and for a terminal."""
+
+import json
+
+from lookalike.evaluate.verdicts import beats, benchmark_name
+from lookalike.report import words
+from lookalike.report.page import Cell, Table
+from lookalike.specs.backtests import Accuracy, BacktestResult, Candidate, Classes
+
+_GRID_FIELDS = ("k", "weights", "scaler", "metric", "features")
+_ALWAYS_SHOWN = {"k", "weights", "scaler", "metric", "refit_every"}
+
+
+def scope(result: BacktestResult) -> str:
+    """What was scored, in a sentence."""
+    entities = f" for {result.entities:,} entities" if result.entities > 1 else ""
+    return (
+        f"{result.rows:,} forecasts{entities} from {words.moment(result.start)} to "
+        f"{words.moment(result.end)}, each from the {result.spec.k} nearest states whose outcomes "
+        "were known at the time."
+    )
+
+
+def skill_name(result: BacktestResult) -> str:
+    return "Out-of-sample R²" if result.classes is None else "Brier skill"
+
+
+def rival(key: str, result: BacktestResult) -> str:
+    """A benchmark's name, for a heading."""
+    return benchmark_name(key, result.task).removeprefix("the ").capitalize()
+
+
+def comparison(result: BacktestResult) -> Table:
+    """The model and each benchmark: their errors, and how the model fared against each."""
+    if result.classes is not None:
+        measures = {"Accuracy": "accuracy", "Brier": "brier", "Log loss": "log_loss"}
+    else:
+        measures = {"RMSE": "rmse", "MAE": "mae", "Hit rate": "hit_rate"}
+        if result.benchmarks["mean"].hit_rate == 1:  # the outcome never changed its sign
+            del measures["Hit rate"]
+
+    def errors(one: Accuracy) -> list[str]:
+        return [
+            words.number(getattr(one, name), ".1%" if name in ("accuracy", "hit_rate") else "#.4g")
+            for name in measures.values()
+        ]
+
+    rows: list[list[str | Cell]] = [["The model", *errors(result), "", "", ""]]
+    if result.tuned:
+        rows.append(["Tuned on the grid", *errors(result.tuned), "", "", ""])
+    for key, one in result.benchmarks.items():
+        p_value = words.p_value(result.p_value[key])
+        fared = [_score(result.r2_os[key]), p_value, _outcome(result, key)]
+        rows.append([rival(key, result), *errors(one), *fared])
+    skill = "R²" if result.classes is None else "Skill"
+    return Table(["Forecaster", *measures, skill, "p-value", "The model"], rows)
+
+
+def candidates(result: BacktestResult) -> Table:
+    """Best first, by the settings that differ among them."""
+    tried, fields = result.candidates or [], ["k", *varied(result)]
+    partial = any(one.answered < 1 for one in tried)
+    rows: list[list[str | Cell]] = [
+        [
+            *(setting(one, name) for name in fields),
+            _score(one.r2_os),
+            words.percent(one.picked),
+            *([words.percent(one.answered)] if partial else []),
+        ]
+        for one in tried
+    ]
+    score = "R²" if result.classes is None else "Brier skill"
+    header = [*fields, f"In-sample {score}", "Picked by tuning", *(["Answered"] * partial)]
+    return Table(header, rows, text_columns=len(fields))
+
+
+def varied(result: BacktestResult) -> list[str]:
+    """The settings, besides k, that the grid varies."""
+    tried = result.candidates or []
+    return [name for name in _GRID_FIELDS[1:] if len({setting(one, name) for one in tried}) > 1]
+
+
+def setting(candidate: Candidate, name: str) -> str:
+    return ", ".join(candidate.features) if name == "features" else str(getattr(candidate, name))
+
+
+def ranking(result: BacktestResult) -> Table:
+    panel = result.panel
+    assert panel is not None
+    spread = words.number(panel.decile_spread, "+.3g")
+    rows = [
+        ["Rank IC", words.signed(panel.rank_ic), words.number(panel.rank_ic_t, ".2f")],
+        ["Decile spread", spread, words.number(panel.decile_spread_t, ".2f")],
+    ]
+    return Table([f"Over {panel.times:,} times", "Mean", "t-statistic"], rows)
+
+
+def confusion(classes: Classes) -> Table:
+    rows = [
+        [name, *(f"{count:,}" for count in counts)]
+        for name, counts in zip(classes.names, classes.confusion, strict=True)
+    ]
+    return Table(["Outcome", *(f"Forecast {name}" for name in classes.names)], rows)
+
+
+def years(result: BacktestResult) -> Table:
+    rows: list[list[str | Cell]] = [
+        [str(one.year), f"{one.rows:,}", *map(_score, one.r2_os.values())]
+        for one in reversed(result.by_year)
+    ]
+    return Table(["Year", "Forecasts", *(rival(key, result) for key in result.r2_os)], rows)
+
+
+def settings(result: BacktestResult) -> Table:
+    spec = result.spec.model_dump(mode="json")
+    chosen = result.spec.model_dump(exclude_defaults=True).keys() | _ALWAYS_SHOWN
+    shown = {name: value for name, value in spec.items() if name in chosen}
+    shown |= {"features": ", ".join(result.features), "target": result.target}
+    shown |= {"folds": result.folds, "device": result.device}
+    rows = [
+        [name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)]
+        for name, value in shown.items()
+    ]
+    return Table(["Setting", "Value"], rows, text_columns=2)
+
+
+def _score(r2: float | None) -> Cell:
+    return Cell(words.signed(r2), words.tone(r2))
+
+
+def _outcome(result: BacktestResult, key: str) -> Cell:
+    r2 = result.r2_os[key]
+    if r2 is None or r2 <= 0:
+        return Cell("did no better" if not r2 else "lost", "bad")
+    return Cell("won", "good") if beats(result, key) else Cell("led, may be luck")
