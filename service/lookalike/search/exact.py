@@ -111,32 +111,32 @@ def _nearest(
 ) -> None:
     """Rank each query's candidates or, if there are none, its whole range."""
     k, features, listed = nearest.shape[1], rows.shape[1], candidates.shape[1]
-    room = max(listed + 1, 2 * k + 16)
+    room = 2 * k + 48
     flat = candidates.reshape(-1)
     values, ids = np.empty(2 * room), np.empty(2 * room, np.int64)
     starts, mixed = np.empty(2 * room + 2, np.int64), np.empty(mix.shape[1])
     for q, slot in enumerate(slots):
         point, scale = points[slot], scales[scale_ids[q]]
-        held, limit, full = 0, np.inf, False
+        held, limit, last = 0, np.inf, len(rows)  # The k-th distance and row so far.
         for i in range(listed if listed else hi[q] - lo[q]):
             row = lo[q] + i
             if listed:
                 row = candidates[q, i]
                 ahead = min(q * listed + i + _FETCH_AHEAD, len(flat) - 1)
                 upcoming = flat[ahead] * features
-                for j in range(0, min(features, 64) + 7, 8):
+                for j in range(0, min(features, 64) + 7 if upcoming >= 0 else 0, 8):
                     _prefetch(rows, upcoming + min(j, features - 1))
                 if row < 0:
                     continue
             distance = _distance(rows, row, point, scale, kind, mix, mixed)
-            if full and distance >= limit:  # A range ascends, so a later equal row loses.
+            if distance > limit or (distance == limit and row > last):
                 continue
             values[held], ids[held] = distance, row
             held += 1
             if held == room:
                 _sort(values, ids, held, starts)
-                held, limit, full = k, values[k - 1], True
-                if limit == 0.0:
+                held, limit, last = k, values[k - 1], ids[k - 1]
+                if limit == 0.0 and not listed:  # A range ascends, so no later row can win.
                     break
         _sort(values, ids, held, starts)
         for i in range(k):

@@ -1,7 +1,7 @@
 """Exact search: an engine proposes, float64 ranks, and whatever is not proven is searched again."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -12,11 +12,11 @@ from lookalike.search import exact
 from lookalike.search.engine import Engine, Route
 from lookalike.search.metric import Floats, Integers, Metric
 from lookalike.search.queries import Found, Queries
-from lookalike.search.space import Space
+from lookalike.search.space import Space, float32_rounding
 
 MAX_ROWS = 2**31 - 2**24  # Engines number rows in int32 and may look a little past the last.
 _CANDIDATES_AT_ONCE = 1 << 23
-_WIDENING = 8
+_WIDENING, _WIDENINGS = 16, 2
 OVERLAP = 0
 
 
@@ -85,7 +85,7 @@ class Index:
         k, (rows, features) = out.rows.shape[1], self.rows.shape
         while route := self._backend.route(work, features, rows, self._searched):
             try:
-                _solve(*self._engine(route), queries, out, k + k // 8 + 8, widenings=2)
+                _solve(*self._engine(route), queries, out, _WIDENINGS)
                 return route.device
             except Exception as error:
                 self._engines.pop(route, None)
@@ -128,26 +128,36 @@ class Index:
 
 
 def _solve(
-    space: Space, engine: Engine, queries: Queries, out: Found, count: int, widenings: int
+    space: Space, engine: Engine, queries: Queries, out: Found, widenings: int
 ) -> None:
     """Search in the order that engines need, in chunks of bounded memory."""
     keys = (queries.scale_ids << 31) | queries.hi
     if len(keys) > 1 and (keys[1:] < keys[:-1]).any():
         queries = queries.pick(np.argsort(keys))
-    step = max(1, _CANDIDATES_AT_ONCE // count)
+    step = max(1, _CANDIDATES_AT_ONCE // _count(out, widenings))
     step = min(step, OVERLAP) if OVERLAP else step
     chunks = [queries.pick(slice(start, start + step)) for start in range(0, len(keys), step)]
     if OVERLAP:
-        threads.run(lambda some: _prove(space, engine, some, out, count, widenings), chunks)
+        threads.run(lambda some: _prove(space, engine, some, out, widenings), chunks)
         return
     for some in chunks:
-        _prove(space, engine, some, out, count, widenings)
+        _prove(space, engine, some, out, widenings)
+
+
+def _count(out: Found, widenings: int) -> int:
+    """How many candidates to ask for, with that many widenings left."""
+    k = out.rows.shape[1]
+    return int((k + k // 8 + 8) * _WIDENING ** (_WIDENINGS - widenings))
 
 
 def _prove(
-    space: Space, engine: Engine, queries: Queries, out: Found, count: int, widenings: int
+    space: Space, engine: Engine, queries: Queries, out: Found, widenings: int
 ) -> None:
-    batch = space.batch(queries)
+    batch, count = space.batch(queries), _count(out, widenings)
+    if widenings < _WIDENINGS:  # The rows found so far rule most others out.
+        furthest = out.distances[queries.slots, -1]
+        rounding = float32_rounding(space.width)
+        batch = replace(batch, ceilings=space.score_bounds(queries, batch, furthest, 2 * rounding))
     proposal = engine.propose(batch, count)
     exact.rank(space.rows, space.metric, queries, proposal.rows, out)
     furthest = out.distances[queries.slots, -1]
@@ -157,11 +167,10 @@ def _prove(
         return
     # More candidates are worth a scan only while they are few beside the rows that a stream
     # would read, and a stream stops as soon as it has k duplicates of the query.
-    wider = _WIDENING * count
     ends = np.where(furthest == 0, out.rows[queries.slots, -1], queries.hi)
-    widen = ~proven & (ends - queries.lo > 8 * wider) & (widenings > 0)
+    widen = ~proven & (ends - queries.lo > 8 * _WIDENING * count) & (widenings > 0)
     if len(some := np.flatnonzero(widen)):
-        _solve(space, engine, queries.pick(some), out, wider, widenings - 1)
+        _solve(space, engine, queries.pick(some), out, widenings - 1)
     if len(some := np.flatnonzero(~proven & ~widen)):
         exact.stream(space.rows, space.metric, queries.pick(some), out)
 

@@ -2,6 +2,7 @@
 
 import threading
 
+from lookalike import threads
 from lookalike.search.engine import Proposal
 from lookalike.search.simd_scan import Scan
 from lookalike.search.simd_tile import BLOCK
@@ -12,7 +13,7 @@ from lookalike.search.space import Batch, Space
 _WIDEST_TREE = 16
 _BUILDING_PER_ROW = 1500
 _READING_PER_ROW = 24  # However few queries share the scan.
-_TREE_PER_ROW = 24
+_TREE_PER_ROW = 32
 _SCAN_PER_CANDIDATE = 1500  # Above the tree's, which meets the best rows first.
 _QUERIES_PER_TRIAL = 128
 
@@ -34,7 +35,8 @@ class SimdEngine:
                 step = max(_QUERIES_PER_TRIAL, queries // 32)
                 trial = batch.pick(slice(min(queries, step) // 2, None, step))
                 self._blocks[count] = tree.propose(trial, count)[1] / len(trial.lo)
-            if self._blocks[count] * queries * BLOCK * _TREE_PER_ROW < cost:
+            turns = max(queries, min(threads.count(), 4))  # Threads cannot share one walk.
+            if self._blocks[count] * turns * BLOCK * _TREE_PER_ROW < cost:
                 return tree.propose(batch, count)[0]
         with self._lock:
             self._scan = self._scan or Scan(self._space)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from lookalike import threads
-from lookalike.compiled import inlined, kernel
+from lookalike.compiled import inlined, kernel, leaf
 from lookalike.search.engine import Proposal, join
 from lookalike.search.metric import Floats, Integers, Singles
 from lookalike.search.queries import narrow, share, tile_up, useful_threads
@@ -51,7 +51,7 @@ class Scan:
             asked = batch.points[some], batch.weights, batch.groups[some], lo, hi
             out = found[part].rows[some], found[part].floors[some]
             plan = tile_up(batch.groups[some], lo, hi, QUERIES)
-            _scan(self._packed, self._manhattan, *asked, plan, count, *out)
+            _scan(self._packed, self._manhattan, *asked, batch.ceilings[some], plan, count, *out)
 
         threads.run(work, [(part, some) for some in chunks for part in range(parts)])
         return join(found)
@@ -79,6 +79,7 @@ def _scan(
     groups: Integers,
     lo: Integers,
     hi: Integers,
+    ceilings: Floats,
     plan: Integers,
     count: int,
     candidates: Rows,
@@ -93,7 +94,9 @@ def _scan(
     for t in range(len(plan)):
         first, last = min(first, plan[t, 2] // BLOCK), max(last, -(-plan[t, 3] // BLOCK))
         for slot in range(QUERIES):
-            limits[t * QUERIES + slot] = np.inf if plan[t, 0] + slot < plan[t, 1] else -np.inf
+            q = plan[t, 0] + slot
+            limit = ceilings[q] - _own_term(points, q, manhattan) if q < plan[t, 1] else -np.inf
+            limits[t * QUERIES + slot] = limit
 
     room = 2 * most + BLOCK
     scores, rows = np.empty(queries * room, np.float32), np.empty(queries * room, np.int32)
@@ -158,10 +161,17 @@ def _scan(
                 size, limit = prune(scores, rows, q * room, size, count, most)
             for i in range(most):
                 candidates[q, i] = rows[q * room + i] if i < size else -1
-            floors[q] = limit
-            for j in range(width):
-                value = np.float64(points[q, j])
-                floors[q] += -value if manhattan else value * value
+            floors[q] = limit + _own_term(points, q, manhattan)
+
+
+@leaf
+def _own_term(points: Singles, q: int, manhattan: bool) -> float:
+    """What the scores of a tile lack."""
+    total = 0.0
+    for j in range(points.shape[1]):
+        value = np.float64(points[q, j])
+        total += -value if manhattan else value * value
+    return total
 
 
 @inlined

@@ -25,18 +25,18 @@ def prune(
 
     Bisects on the score, since counting is a vector loop where a heap mispredicts its branches.
     """
-    low = high = scores[at]
-    for i in range(size):
-        score = scores[np.uint64(at + i)]
-        low, high = min(low, score), max(high, score)
-    limit, under = high, _count_under(scores, at, size, high)
-    while under > most or (under < least and limit != high):
-        low, high = (low, limit) if under > most else (limit, high)
-        limit = np.float32(0.5) * (low + high)
-        if not low < limit < high:  # Equal scores straddle the cut.
-            limit, under = low, _count_under(scores, at, size, low)
-            break
+    low, high = _extremes(scores, at, size, np.float32(-np.inf), np.float32(np.inf))
+    limit, under, steps = high, _count_under(scores, at, size, high), 0
+    while low < high and (under > most or (steps and under < least)):
+        # Fewer than `least` are under `low`, and more than `most` at or under `high`.
+        steps, limit = steps + 1, np.float32(0.5) * (low + high)
+        limit = limit if limit > low else high
         under = _count_under(scores, at, size, limit)
+        low, high = (low, _step_down(limit)) if under > most else (limit, high)
+        if steps % 8 == 0:  # Halving is slow to close in on equal scores.
+            low, high = _extremes(scores, at, size, low, high)
+    if under > most or (steps and under < least):
+        limit, under = low, _count_under(scores, at, size, low)
     kept, ties = 0, max(0, least - under)
     for i in range(size):
         score, row = scores[np.uint64(at + i)], rows[np.uint64(at + i)]
@@ -45,6 +45,33 @@ def prune(
         if ties and score == limit:
             kept, ties = kept + 1, ties - 1
     return kept, limit
+
+
+@inlined
+def _extremes(
+    scores: Singles, at: int, size: int, low: np.float32, high: np.float32
+) -> tuple[np.float32, np.float32]:
+    """The least and greatest score in `[low, high]`. As integers, they compare in a vector loop."""
+    least, greatest = np.int32(2**31 - 1), np.int32(-(2**31))
+    for i in range(size):
+        score = scores[np.uint64(at + i)]
+        key, inside = _ordered(np.float32(score).view(np.int32)), (low <= score) & (score <= high)
+        least = min(least, key if inside else np.int32(2**31 - 1))
+        greatest = max(greatest, key if inside else np.int32(-(2**31)))
+    return _ordered(least).view(np.float32), _ordered(greatest).view(np.float32)
+
+
+@inlined
+def _step_down(score: np.float32) -> np.float32:
+    """The next float32 below, passing over minus zero."""
+    key = _ordered(np.float32(score).view(np.int32))
+    return _ordered(np.int32(key - 1 - (key == 0))).view(np.float32)
+
+
+@inlined
+def _ordered(bits: np.int32) -> np.int32:
+    """Turn a float32's bits into an int32 that sorts as it does, or back."""
+    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
 
 
 @inlined

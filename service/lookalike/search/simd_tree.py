@@ -42,7 +42,7 @@ class Tree:
         # Scores come from gaps, not from products that cancel.
         found = Proposal.empty(queries, count + count // 16, rounding=0.0)
         tree = self._packed, self._ids, self._boxes, self._spans, self._manhattan
-        asked = batch.weights, batch.points, batch.groups, batch.lo, batch.hi, count
+        asked = batch.weights, batch.points, batch.groups, batch.lo, batch.hi, batch.ceilings, count
         workers = useful_threads(queries * (count + 50), _CANDIDATES_PER_THREAD)
         # Queries near in the tree read the same blocks, so they take their turns together.
         order = np.argsort(_homes(self._boxes, *asked[:3])) if queries > 256 else np.arange(queries)
@@ -216,6 +216,7 @@ def _walk(
     groups: Integers,
     lo: Integers,
     hi: Integers,
+    ceilings: Floats,
     count: int,
     which: Integers,
     candidates: Rows,
@@ -226,7 +227,7 @@ def _walk(
     scores, rows = np.empty(2 * most + BLOCK, np.float32), np.empty(2 * most + BLOCK, np.int32)
     tile, stack, bounds = aligned(BLOCK), np.empty((64, 3), np.int64), np.empty(64, np.float32)
     for q in which:
-        group, size, limit, depth = groups[q], 0, np.float32(np.inf), 1
+        group, size, limit, depth = groups[q], 0, np.float32(ceilings[q]), 1
         stack[0, 0], stack[0, 1], stack[0, 2], bounds[0] = 0, 0, len(ids) // BLOCK, 0
         while depth:
             depth -= 1

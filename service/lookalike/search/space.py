@@ -44,6 +44,7 @@ class Batch:
     hi: Integers
     sizes: Floats  # The score of each point against the origin.
     units: Floats  # The true distance that a distance of 1 in this space stands for.
+    ceilings: Floats  # No row that scores above this is needed; engines may use it to save work.
 
     def pick(self, which: slice) -> "Batch":
         weights, *others = vars(self).values()
@@ -102,7 +103,8 @@ class Space:
         weights, groups, sizes, units = _weigh(
             points, scales, queries.scale_ids, self._spread, self.manhattan
         )
-        return Batch(weights, points, groups, queries.lo, queries.hi, sizes, units)
+        ceilings = np.full(len(points), np.inf)
+        return Batch(weights, points, groups, queries.lo, queries.hi, sizes, units, ceilings)
 
     def score_bounds(
         self, queries: Queries, batch: Batch, distances: Floats, rounding: float
