@@ -23,7 +23,7 @@ class Covariance:
     def of(cls, factors: Floats, variances: Floats | None = None) -> Self:
         """With `variances` on the diagonal, which are at least what the factors put there."""
         if factors.shape[1] > len(factors):
-            factors = np.linalg.qr(factors.T, mode="r").T
+            factors = np.asarray(np.linalg.qr(factors.T, mode="r")).T
         if variances is None:
             return cls(factors, np.zeros(len(factors)))
         return cls(factors, np.maximum(variances - _squares(factors), 0))

@@ -6,7 +6,6 @@ import polars as pl
 from lookalike.errors import InvalidInputError
 from lookalike.forecast.arrays import Floats, Mask
 
-READING = {"time": "time", "entity": "entity"}
 SPEC = {
     "features": ["size", "value", "profitability", "leverage"],
     "returns": "return",

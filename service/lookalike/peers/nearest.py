@@ -1,5 +1,6 @@
 """Each entity's nearest others in one cross-section."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -54,14 +55,21 @@ def _embed(values: Floats, geometry: Geometry) -> tuple[Floats, Space, float]:
         values = np.where(np.isnan(values), medians(values.T)[:, None], values)
     # Ranks stay counts and distances are divided last. Sums of squared counts are exact, so
     # equal gaps tie exactly, even when they fall on different features.
-    sizes, count = standings(values), values.shape[1]
+    sizes = np.maximum(standings(values), 1)
+    count = _common_count(sizes)
     rows = np.ascontiguousarray(values.T)
-    weights = geometry.weights * (count / np.maximum(sizes, 1))
+    weights = geometry.weights * (count / sizes)
     if geometry.metric in ("euclidean", "manhattan"):
         return rows, Space(plain_metric(geometry), weights[None]), float(count)
     weights = geometry.weights if geometry.metric == "mahalanobis" else weights
     space = learn(rows, replace(geometry, scaler="rank", weights=weights, fills=False))
     return space.embed(rows), space, float(count) if geometry.metric == "matrix" else 1.0
+
+
+def _common_count(sizes: Ints) -> int:
+    """A multiple of each feature's count of values, if squares on that scale still sum exactly."""
+    multiple = math.lcm(*sizes.tolist())
+    return multiple if 4 * len(sizes) * multiple**2 < 2**53 else int(sizes.max())
 
 
 def _rows(points: Floats, places: Ints) -> Floats:

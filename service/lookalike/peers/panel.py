@@ -153,7 +153,7 @@ def _gather(frame: pl.DataFrame, rows: Ints) -> Floats:
 def _holds_extremes(values: Floats) -> bool:
     found = False
     for value in values.reshape(-1):
-        found |= abs(value) > LARGEST
+        found |= bool(abs(value) > LARGEST)
     return found
 
 

@@ -84,7 +84,7 @@ def _result(
     r2_os, p_value = scores.r2_os(first), scores.p_values(first, -(-walk.horizon // walk.step))
     portfolios = ledger.scores(walk.lookback.periods_per_year)
     return PeerStudyResult(
-        verdict=verdict(r2_os, p_value, portfolios),
+        verdict=verdict(r2_os, p_value, portfolios, _caveats(setting, len(dates), coverage)),
         r2_os=r2_os,
         relative_mse=scores.relative_mse(first),
         p_value=p_value,
@@ -95,7 +95,6 @@ def _result(
         portfolios=portfolios,
         portfolio_times=[from_micros(time) for time in times[ledger.periods]],
         coverage=coverage,
-        notes=_notes(setting, len(dates), coverage),
         rows=coverage.estimated,
         dates=len(dates),
         start=dates[0],
@@ -110,13 +109,16 @@ def _result(
 
 
 def _by_year(losses: Floats, years: list[int]) -> list[YearScores]:
+    parts = {year: losses[np.equal(years, year)] for year in dict.fromkeys(years)}
     return [
-        YearScores(year=year, dates=dates, r2_os=scores.r2_os(losses[np.equal(years, year)]))
-        for year, dates in Counter(years).items()
+        YearScores(
+            year=year, dates=len(part), scored=part[:, 0, COUNT].sum(), r2_os=scores.r2_os(part)
+        )
+        for year, part in parts.items()
     ]
 
 
-def _notes(setting: Setting, dates: int, coverage: StudyCoverage) -> list[str]:
+def _caveats(setting: Setting, dates: int, coverage: StudyCoverage) -> list[str]:
     request, walk, notes = setting.request, setting.walk, []
     if not coverage.no_outcome and not coverage.partial_outcome and walk.horizon > 1:
         notes.append(
@@ -126,7 +128,7 @@ def _notes(setting: Setting, dates: int, coverage: StudyCoverage) -> list[str]:
     if not any(request.lags.values()):
         notes.append(
             "No feature is lagged. Accounting figures dated before they were published look "
-            "ahead; `lags` corrects that."
+            "ahead; lags correct that."
         )
     if skipped := len(walk.periods) - dates:
         notes.append(f"{skipped:,} of {len(walk.periods):,} dates had nothing to score.")

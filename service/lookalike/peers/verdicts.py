@@ -9,7 +9,9 @@ from lookalike.specs.peers import BENCHMARK_NAMES, Benchmark, Moments, Portfolio
 _TIE = 5e-4  # an R2 that prints as 0.000
 
 
-def verdict(r2_os: Scores, p_value: Scores, portfolios: Sequence[PortfolioScores]) -> Verdict:
+def verdict(
+    r2_os: Scores, p_value: Scores, portfolios: Sequence[PortfolioScores], caveats: list[str]
+) -> Verdict:
     """There is skill only if peers beat every benchmark on every moment, beyond luck."""
     scored = [moment for moment, scores in r2_os.items() if set(scores.values()) != {None}]
     won = [moment for moment in scored if all((r2 or 0) > _TIE for r2 in r2_os[moment].values())]
@@ -18,19 +20,18 @@ def verdict(r2_os: Scores, p_value: Scores, portfolios: Sequence[PortfolioScores
     return Verdict(
         skill=bool(scored) and proven == scored,
         headline=_headline(scored, won, proven),
-        findings=[*findings, *_portfolio_findings(portfolios)],
+        findings=[*findings, *_risks(portfolios), *_rewards(portfolios), *caveats],
     )
 
 
 def _headline(scored: list[Moments], won: list[Moments], proven: list[Moments]) -> str:
     if not won:
         return "Peers did not beat all three benchmarks on anything."
-    lost = [moment for moment in scored if moment not in won]
     text = f"Peers beat every benchmark on {_joined(won)}"
-    text += f", but not on {_joined(lost, 'or')}." if lost else "."
     if unproven := [moment for moment in won if moment not in proven]:
-        text += f" On {_joined(unproven)}, that may be luck."
-    return text
+        text += f", though {f'on {_joined(unproven)} ' if proven else ''}that may be luck"
+    lost = [moment for moment in scored if moment not in won]
+    return f"{text}. On {_joined(lost)}, they did not." if lost else f"{text}."
 
 
 def _finding(
@@ -47,7 +48,7 @@ def _finding(
     return f"{moment.capitalize()}: peers {said}."
 
 
-def _portfolio_findings(portfolios: Sequence[PortfolioScores]) -> list[str]:
+def _risks(portfolios: Sequence[PortfolioScores]) -> list[str]:
     risks = {
         one.estimator: one.volatility
         for one in portfolios
@@ -59,9 +60,25 @@ def _portfolio_findings(portfolios: Sequence[PortfolioScores]) -> list[str]:
     return [
         f"Minimum variance: the peer covariance {verb} Ledoit-Wolf, with a volatility of "
         f"{risks['peer']:.1%} a year against {risks['ledoit_wolf']:.1%}. The blend had "
-        f"{risks['blend']:.1%} and equal weights {risks[None]:.1%}. These gaps are not tested."
+        f"{risks['blend']:.1%} and equal weights {risks[None]:.1%}."
     ]
 
 
-def _joined(names: Sequence[str], word: str = "and") -> str:
-    return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+def _rewards(portfolios: Sequence[PortfolioScores]) -> list[str]:
+    ratios = {
+        one.estimator: one.sharpe
+        for one in portfolios
+        if one.strategy != "minimum_variance" and one.sharpe is not None
+    }
+    if not {"peer", "sample", None} <= set(ratios):
+        return []
+    verb = "beat" if ratios["peer"] > ratios[None] else "lost to"
+    return [
+        f"Mean-variance: peer estimates {verb} equal weights, with a Sharpe ratio of "
+        f"{ratios['peer']:.2f} against {ratios[None]:.2f}. Sample estimates had "
+        f"{ratios['sample']:.2f}. Gaps between portfolios are not tested for luck."
+    ]
+
+
+def _joined(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -28,6 +28,17 @@ BENCHMARK_NAMES: dict[Benchmark, str] = {
     "grand_mean": "the grand mean",
     "zero": "zero",
 }
+ESTIMATOR_NAMES: dict[Estimator, str] = {
+    "peer": "peers",
+    "blend": "blend",
+    "sample": "sample",
+    "ledoit_wolf": "Ledoit-Wolf",
+}
+STRATEGY_NAMES: dict[Strategy, str] = {
+    "minimum_variance": "minimum variance",
+    "mean_variance": "mean-variance",
+    "equal_weight": "equal weights",
+}
 
 Periods = Annotated[Bars, Field(ge=1)]
 _EXAMPLE: dict[str, Any] = {
@@ -92,12 +103,17 @@ class PeerSpec(BaseModel):
         return self
 
 
-class PeersRequest(PeerSpec):
+class PeerModelSpec(PeerSpec):
+    """A spec with its one k."""
+
+    k: Neighbors = Field(10, description="How many peers make an estimate.")
+
+
+class PeersRequest(PeerModelSpec):
     """Peers and estimates in one cross-section."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
 
-    k: Neighbors = Field(10, description="How many peers make an estimate.")
     as_of: Moment | None = Field(
         None, description="Use the latest period at or before this time; by default the last."
     )
@@ -195,6 +211,7 @@ class YearScores(BaseModel):
 
     year: int
     dates: int
+    scored: int
     r2_os: Scores
 
 
@@ -242,7 +259,6 @@ class PeerStudyResult(BaseModel):
     portfolios: list[PortfolioScores]
     portfolio_times: list[datetime] = Field(description="When each portfolio return ended.")
     coverage: StudyCoverage
-    notes: list[str] = Field(description="What a reader must know to trust the figures.")
     rows: int
     dates: int
     start: datetime = Field(description="The first date of an estimate.")
@@ -255,3 +271,8 @@ class PeerStudyResult(BaseModel):
     periods_per_year: int
     device: str
     request: PeerStudyRequest
+
+    @property
+    def moments(self) -> list[Moments]:
+        """Those that were scored."""
+        return [moment for moment, count in self.observations.items() if count]
