@@ -14,10 +14,10 @@ from lookalike.specs.times import from_micros, to_micros
 
 _WARM_UP_SHARE = 10  # a tenth of the labelled rows
 _WARM_UP_KS = 5
-# A chunk's limits: about a fifth of a second of scanning, and some tens of megabytes.
-_VALUES_PER_THREAD = 15 * 10**9
+# A chunk's limits: about a third of a second of scanning, and a few hundred megabytes at most.
+_VALUES_PER_THREAD = 30 * 10**9
 _VALUES_ON_A_GPU = 2 * 10**12
-_NEIGHBORS_PER_THREAD = 2**19
+_NEIGHBORS_PER_THREAD = 2**20
 _MOST_NEIGHBORS = 2**22
 
 

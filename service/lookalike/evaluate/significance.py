@@ -34,15 +34,16 @@ def diebold_mariano(gains: Floats, overlap: int) -> MeanTest:
 
     It serves any series whose mean should be positive, such as rank correlations. The statistic
     has Newey and West's (1987) error. So wide a window makes that error noisy and too small, which
-    the p-value allows for with the window's bias and equivalent degrees of freedom.
+    the p-value allows for with the window's biases and equivalent degrees of freedom.
     """
     size, lags = len(gains), lags_for(len(gains), overlap)
-    if size < max(_FEWEST, 2 * (lags + 1)) or not 0 < np.ptp(gains) < np.inf:
+    if size < max(_FEWEST, 2 * (lags + 1)) or not -np.inf < gains.min() < gains.max() < np.inf:
         return MeanTest(None, None)
     gains = gains / np.abs(gains).max()  # losses are squares already
     statistic = float(gains.mean() / _standard_error(gains, lags))
     width = (lags + 1) / size
-    unbiased = statistic * math.sqrt(1 - width + width**2 / 3)
+    recovered = 1 - (overlap - 1 / overlap) / (3 * (lags + 1))  # of overlapping sums' variance
+    unbiased = statistic * math.sqrt(recovered * (1 - width + width**2 / 3))
     return MeanTest(statistic, float(stdtr(1.5 / width, -unbiased)))
 
 

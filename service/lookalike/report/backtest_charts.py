@@ -25,7 +25,7 @@ def forecasts(rows: pl.DataFrame, result: BacktestResult) -> list[Chart]:
     means = _thinned(rows.group_by("time", maintain_order=True).agg(_MEANS))
     name = rows["entity"].mode().min()
     longest = rows.filter(rows["entity"] == name)
-    average = chart("Mean over the entities", _both(means), axis(), axis(result.target))
+    average = chart("Mean over the entities", _both(means), axis(), axis(result.target), 380)
     return [average, _with_band(f"{name!s}, which has the longest record", longest, result)]
 
 
@@ -54,7 +54,7 @@ def leads(rows: pl.DataFrame, result: BacktestResult) -> list[Chart]:
         path = _thinned(rows.select("time", lead=lead).unique("time", keep="last").sort("time"))
         trace = line(None, path["time"], path["lead"], BLUE, fill="tozeroy")
         trace["fillcolor"] = "rgba(31,95,191,0.1)"
-        charts.append(chart(tables.rival(key, result), [trace], axis(), axis("", "+.3~r"), 220))
+        charts.append(chart(tables.rival(key, result), [trace], axis(), axis("", ".3~r"), 220))
     return charts
 
 
@@ -87,7 +87,7 @@ def against_k(result: BacktestResult) -> Chart:
     traces.append(line("Tuned, out of sample", ks, tuned, INK, 1.4, "dash"))
     traces[-1] |= _DOTS if len(ks) == 1 else {}
     x = axis("k", type="log", tickvals=ks if len(ks) <= 15 else None)
-    y = axis(f"Against {tables.rival('mean', result).lower()}", "+.3~r", rangemode="tozero")
+    y = axis(f"Against {tables.rival('mean', result).lower()}", ".3~r")
     return chart("", traces, x, y)
 
 
@@ -120,7 +120,11 @@ def years(result: BacktestResult) -> Chart:
     trace = bars(None, [one.year for one in result.by_year], scores)
     x = axis("", "d", dtick=1 if len(scores) <= 20 else None)
     title = f"{tables.skill_name(result)} against the {tables.rival('mean', result).lower()}"
-    return chart(title, [trace], x, axis("", "+.3~r"), 260)
+    # A year of a few calm rows can score far below zero, which would flatten every other bar.
+    known = [score for score in scores if score is not None]
+    cut = min(known, default=0) < -1
+    y = axis("Cut off at -1" * cut, ".3~r", range=[-1, max([0.1, *known])] if cut else None)
+    return chart(title, [trace], x, y, 260)
 
 
 def _with_band(title: str, rows: pl.DataFrame, result: BacktestResult) -> Chart:
@@ -131,12 +135,12 @@ def _with_band(title: str, rows: pl.DataFrame, result: BacktestResult) -> Chart:
         name = f"{100 * min(levels):.4g}% to {100 * max(levels):.4g}% quantile"
         traces = [*band(name, shown["time"], low, high), *traces]
     note = f"{shown.height:,} of {rows.height:,} forecasts, evenly spaced" * (shown is not rows)
-    return chart(title, traces, axis(note), axis(result.target))
+    return chart(title, traces, axis(note), axis(result.target), 380)
 
 
 def _both(rows: pl.DataFrame) -> list[Trace]:
     return [
-        line("Outcome", rows["time"], rows["target"], MUTED, 1),
+        line("Outcome", rows["time"], rows["target"], MUTED, 0.8),
         line("Forecast", rows["time"], rows["prediction"], BLUE, 1.3),
     ]
 

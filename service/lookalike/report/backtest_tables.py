@@ -52,7 +52,7 @@ def comparison(result: BacktestResult) -> Table:
         p_value = words.p_value(result.p_value[key])
         fared = [_score(result.r2_os[key]), p_value, _outcome(result, key)]
         rows.append([rival(key, result), *errors(one), *fared])
-    skill = "R²" if result.classes is None else "Skill"
+    skill = "R² v. it" if result.classes is None else "Skill v. it"
     return Table(["Forecaster", *measures, skill, "p-value", "The model"], rows)
 
 

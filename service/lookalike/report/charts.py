@@ -60,7 +60,7 @@ def line(
 
 def band(name: str, x: Values, low: Values, high: Values) -> list[Trace]:
     """The area between two lines."""
-    fill = {"fill": "tonexty", "fillcolor": "rgba(31,95,191,0.16)"}
+    fill = {"fill": "tonexty", "fillcolor": "rgba(31,95,191,0.22)"}
     return [line(None, x, low, BLUE, 0), line(name, x, high, BLUE, 0, "solid", **fill)]
 
 
