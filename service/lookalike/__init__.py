@@ -6,12 +6,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lookalike.client import AsyncClient, Client
     from lookalike.model import Model
+    from lookalike.peer_model import Peers
+    from lookalike.results import Results
 
-__all__ = ["AsyncClient", "Client", "Model"]
+__all__ = ["AsyncClient", "Client", "Model", "Peers", "Results"]
 __version__ = "0.1.0"
 
 # Imported on first use: a client needs no Numba, and `--help` needs neither.
-_HOMES = {"AsyncClient": "client", "Client": "client", "Model": "model"}
+_HOMES = {
+    "AsyncClient": "client",
+    "Client": "client",
+    "Model": "model",
+    "Peers": "peer_model",
+    "Results": "results",
+}
 
 
 def __getattr__(name: str) -> Any:

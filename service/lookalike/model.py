@@ -5,17 +5,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from lookalike import forecast, frames, tables
+from lookalike import evaluate, forecast, frames, tables
 from lookalike.cache import Cache
 from lookalike.errors import NotFoundError
 from lookalike.questions import Question, present
+from lookalike.results import Results
 from lookalike.search import Backend
+from lookalike.specs.backtests import BacktestRequest, BacktestResult
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.models import FitSummary, ModelSpec, RefitRequest
 from lookalike.specs.replies import Merged
 from lookalike.specs.requests import AppendOptions, Page
 from lookalike.specs.settings import Compute
 from lookalike.specs.validation import parse
+from lookalike.work import LocalRunner
 
 _backend = functools.cache(Backend)  # models share the process's probe of the device
 
@@ -87,6 +90,15 @@ class Model:
     def neighbors(self, queries: Any = None, *, as_of: Any = None, k: int | None = None) -> Any:
         """A row per neighbour behind those forecasts, nearest first."""
         return self._answer(forecast.neighbors, queries, as_of, k)
+
+    def backtest(
+        self, *, progress: Callable[[float], object] | None = None, **fields: Any
+    ) -> Results[BacktestResult]:
+        """Forecast each stored row as of its own time, and score it: `start`, `end`, `grid`."""
+        state, request = self._state, parse(BacktestRequest, frames.plain(fields))
+        runner = LocalRunner(progress) if progress else LocalRunner()
+        done = evaluate.backtest(state.fitted, request, runner)
+        return Results(done.result, done.rows, state.output)
 
     def rows(self, *, offset: int = 0, limit: int | None = None) -> Any:
         """The dataset as it was read; a neighbour's `row` is a position in it."""

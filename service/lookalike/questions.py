@@ -47,6 +47,11 @@ class Question:
         request = parse(PredictRequest, {**from_json(frames.json_bytes(fields)), "as_of": as_of})
         return cls(request, frame, by_position and frame is not None)
 
+    @property
+    def count(self) -> int:
+        """How many queries were sent."""
+        return len(self.request.queries or ()) if self.frame is None else self.frame.height
+
     def arguments(self) -> tuple[Any, Any, int | None]:
         """The `queries`, `as_of` and `k` to forecast with."""
         request, frame = self.request, self.frame

@@ -67,7 +67,9 @@ def failing(outcome, monkeypatch):
 
 
 BUSY = httpx.Response(
-    503, json={"code": "BusyError"}, headers={"Content-Type": "application/problem+json"}
+    503,
+    json={"title": "Service Unavailable", "status": 503, "detail": "Busy.", "code": "BusyError"},
+    headers={"Content-Type": "application/problem+json"},
 )
 
 

@@ -53,6 +53,7 @@ def test_the_read_key_predicts_and_reads_but_no_route_lets_it_write(tmp_path):
                 assert (live.http.request(method, url).status_code != 403) == allowed
                 refused |= set() if allowed else {operation["operationId"]}
         assert refused >= {"upload", "append", "fit", "refit", "delete_dataset", "delete_model"}
+        assert refused >= {"backtest", "peer_study", "delete_job", "send_piece"}
 
 
 @pytest.mark.parametrize("settings", [{"host": "0.0.0.0"}, {"read_key": "look"}])

@@ -5,13 +5,18 @@ import sys
 import typer
 
 import lookalike
+from lookalike.cli.backtest import backtest
 from lookalike.cli.backup import backup
 from lookalike.cli.forecast import forecast
+from lookalike.cli.peers import peer_study, peers
 from lookalike.cli.serve import serve
 from lookalike.errors import LookalikeError
 
 COMMANDS = (
     forecast,
+    backtest,
+    peers,
+    peer_study,
     serve,
     backup,
 )

@@ -10,7 +10,9 @@ import httpx
 from lookalike.client.calls import Call, Steps
 from lookalike.client.datasets import DatasetOperations
 from lookalike.client.health import HealthOperations
+from lookalike.client.jobs import JobOperations
 from lookalike.client.models import ModelOperations
+from lookalike.client.peers import PeerOperations
 from lookalike.client.predictions import PredictionOperations
 from lookalike.errors import InvalidInputError
 from lookalike.frames import Output
@@ -26,7 +28,9 @@ _NEVER_BY_PROXY = ("all://127.0.0.1", "all://localhost", "all://[::1]")
 class _BaseClient(
     DatasetOperations,
     HealthOperations,
+    JobOperations,
     ModelOperations,
+    PeerOperations,
     PredictionOperations,
 ):
     def __init__(
@@ -36,11 +40,13 @@ class _BaseClient(
         *,
         output: Output = "polars",
         timeout: float | None = 600.0,
+        piece_bytes: int = 32 * 2**20,
         **httpx_options: Any,
     ) -> None:
         """`url` and `api_key` default to `LOOKALIKE_URL` and `LOOKALIKE_API_KEY`.
 
-        A result is the kind of table that its call was given, or else `output`.
+        A result is the kind of table that its call was given, or else `output`. A table or
+        file of more than `piece_bytes` is sent in pieces.
         """
         url = url or os.environ.get("LOOKALIKE_URL") or _DEFAULT_URL
         key = (api_key or os.environ.get("LOOKALIKE_API_KEY", "")).strip()
@@ -49,7 +55,9 @@ class _BaseClient(
         headers = httpx.Headers(httpx_options.pop("headers", None))
         if key:
             headers["Authorization"] = f"Bearer {key}"
-        self.output = output
+        if piece_bytes < 1:
+            raise InvalidInputError(f"piece_bytes={piece_bytes} is too few; give at least 1.")
+        self.output, self.piece_bytes = output, piece_bytes
         self._open(
             base_url=url if "://" in url else f"http://{url}",
             headers=headers,

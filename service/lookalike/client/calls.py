@@ -10,11 +10,12 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeAlias, Ty
 from urllib.parse import quote
 
 import httpx
+from pydantic import BaseModel
 
 from lookalike import errors
 from lookalike.frames import Output
 from lookalike.specs.names import check_name
-from lookalike.specs.replies import PROBLEM
+from lookalike.specs.replies import PROBLEM, Problem
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -41,6 +42,13 @@ Steps: TypeAlias = Generator[Call | float, Any, T]
 
 def path_of(resource: str, name: str, *rest: object) -> str:
     return "/".join(["/v1", resource, quote(check_name(name), safe=""), *map(str, rest)])
+
+
+def json_call(method: str, path: str, fields: BaseModel, **options: Any) -> Call:
+    content = fields.model_dump_json(exclude_unset=True).encode()
+    return Call(
+        method, path, content=content, headers={"Content-Type": "application/json"}, **options
+    )
 
 
 def send(call: Call) -> Steps[httpx.Response]:
@@ -85,15 +93,14 @@ def _error(call: Call, outcome: httpx.Response | httpx.TransportError) -> errors
             f"{server} answered {outcome.status_code} {outcome.reason_phrase}, but not as "
             "Lookalike does; check the URL and any proxy."
         )
-    problem = outcome.json()
-    kinds = {kind.__name__: kind for kind in errors.LookalikeError.__subclasses__()}
-    return kinds.get(problem.get("code"), errors.LookalikeError)(problem.get("detail"))
+    return Problem.model_validate_json(outcome.content).exception()
 
 
 class Operations:
     """The base of each resource's operations."""
 
     output: Output
+    piece_bytes: int
 
 
 class _Blocking(Protocol):

@@ -1,7 +1,10 @@
 """Datasets and their rows."""
 
+import uuid
+from dataclasses import replace
 from typing import Any
 
+import httpx
 import polars as pl
 
 from lookalike import frames
@@ -17,14 +20,15 @@ class DatasetOperations(Operations):
     def upload(self, /, name: str, data: Any, **options: Any) -> Steps[DatasetInfo]:
         """Create a dataset from a table or a file, with `time`, `entity`, `replace` and so on."""
         chosen = parse(UploadOptions, frames.with_index_keys(data, options))
-        reply = yield from send(_with_rows("PUT", path_of("datasets", name), data, chosen))
+        reply = yield from self._write(_with_rows("PUT", path_of("datasets", name), data, chosen))
         return DatasetInfo.model_validate_json(reply.content)
 
     @operation
     def append(self, /, name: str, data: Any, **options: Any) -> Steps[Appended]:
         """Add rows, all or nothing. Only `overwrite=True` lets them change stored values."""
         chosen = parse(AppendOptions, options)
-        reply = yield from send(_with_rows("POST", path_of("datasets", name, "rows"), data, chosen))
+        path = path_of("datasets", name, "rows")
+        reply = yield from self._write(_with_rows("POST", path, data, chosen))
         return Appended.model_validate_json(reply.content)
 
     @operation
@@ -51,6 +55,20 @@ class DatasetOperations(Operations):
     def delete_dataset(self, name: str) -> Steps[None]:
         """Model versions that were fitted on it keep their data."""
         yield from send(Call("DELETE", path_of("datasets", name)))
+
+    def _write(self, call: Call) -> Steps[httpx.Response]:
+        """A large body goes ahead in pieces, which are safe to repeat; one call then writes it."""
+        content = call.content or b""
+        if len(content) > self.piece_bytes:
+            upload = uuid.uuid4().hex
+            for offset in range(0, len(content), self.piece_bytes):
+                place = {"offset": offset, "size": len(content)}
+                piece = content[offset : offset + self.piece_bytes]
+                yield from send(
+                    Call("PUT", path_of("uploads", upload), place, piece, repeatable=True)
+                )
+            call = replace(call, params={**call.params, "upload": upload}, content=None)
+        return (yield from send(call))
 
 
 def _with_rows(method: str, path: str, data: Any, options: ReadOptions) -> Call:

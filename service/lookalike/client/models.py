@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from lookalike import frames
-from lookalike.client.calls import Call, Operations, Steps, operation, path_of, send
+from lookalike.client.calls import Call, Operations, Steps, json_call, operation, path_of, send
 from lookalike.specs.models import ModelSpec, RefitRequest
 from lookalike.specs.replies import ModelInfo
 from lookalike.specs.validation import parse
@@ -61,8 +61,7 @@ def _path(name: str, version: int | None) -> str:
 
 
 def _fit(method: str, path: str, fields: BaseModel) -> Steps[ModelInfo]:
-    content = fields.model_dump_json(exclude_unset=True).encode()
-    reply = yield from send(Call(method, path, {}, content, {"Content-Type": "application/json"}))
+    reply = yield from send(json_call(method, path, fields))
     return ModelInfo.model_validate_json(reply.content)
 
 

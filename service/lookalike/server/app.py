@@ -34,7 +34,7 @@ def create_app(service: Service, keys: Keys | None) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.service = service
-    app.add_middleware(Guard, keys=keys, max_requests=service.settings.max_requests)
+    app.add_middleware(Guard, keys, service.settings.max_requests, service.budget)
     problems.install(app)
     for router in ROUTERS:
         app.include_router(router)

@@ -23,7 +23,17 @@ _QUALITY = re.compile(r";\s*q=([01](?:\.[0-9]*)?)")
 
 async def read_file(request: Request) -> bytes:
     limit = service_of(request).settings.max_body_bytes
-    return await _read(request, limit, "send it in parts, or raise LOOKALIKE_MAX_BODY_BYTES")
+    return await _read(request, limit, "send it in pieces, or raise LOOKALIKE_MAX_BODY_BYTES")
+
+
+async def read_upload(request: Request, upload: str | None) -> bytes:
+    """The request's own body or, if it names one, a body that was sent in pieces."""
+    if upload is None:
+        return await read_file(request)
+    await _read(request, 0, "send either a body or `upload`")
+    service = service_of(request)
+    service.budget.claim(request.scope, service.uploads.size(upload))
+    return await service.uploads.take(upload)
 
 
 async def read_json(request: Request) -> bytes:
@@ -43,12 +53,14 @@ async def read_spec(request: Request, model: type[M]) -> M:
 
 
 async def _read(request: Request, limit: int, remedy: str) -> bytes:
-    body = io.BytesIO()
-    if int(request.headers.get("content-length", 0)) <= limit:
+    body, budget = io.BytesIO(), service_of(request).budget
+    if (announced := int(request.headers.get("content-length", 0))) <= limit:
+        budget.check(request.scope, announced)
         async for chunk in request.stream():
             body.write(chunk)
             if body.tell() > limit:
                 break
+            budget.claim(request.scope, body.tell())
         else:
             return body.getvalue()
     raise TooLargeError(f"The body is over the limit of {limit:,} bytes; {remedy}.")

@@ -23,6 +23,7 @@ TABLES = {
     **BINARY_TABLES,
 }
 TABLE_BODY = {"requestBody": {"required": True, "content": {**TABLES, _XLSX: _BYTES}}}
+BYTES_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": _BYTES}}}
 
 
 def json_body(model: type[BaseModel], required: bool = True, also: Schema | None = None) -> Schema:

@@ -1,7 +1,6 @@
 """Every failure as an RFC 9457 problem document."""
 
 from collections.abc import Mapping
-from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -22,7 +21,7 @@ def install(app: FastAPI) -> None:
 
 
 def reply(error: LookalikeError) -> Response:
-    return _problem(error.status, str(error), _HEADERS.get(error.status), type(error))
+    return _respond(Problem.of(error), _HEADERS.get(error.status))
 
 
 async def _handle(request: Request, error: Exception) -> Response:
@@ -34,22 +33,15 @@ async def _handle(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         asked = f"{request.method} {request.scope['path'][:200]}"
         detail = f"{error.detail} for {asked}; GET /openapi.json lists the routes."
-        return _problem(error.status_code, detail, error.headers)
+        return _respond(Problem.saying(error.status_code, detail), error.headers)
     if isinstance(error, ClientDisconnect):
-        return _problem(400, "The connection closed before the body ended; send it again.")
-    return _problem(500, "The server met a fault of its own; its log has the details.")
-
-
-def _problem(
-    status: int,
-    detail: str,
-    headers: Mapping[str, str] | None = None,
-    kind: type[LookalikeError] | None = None,
-) -> Response:
-    problem = Problem(
-        title=HTTPStatus(status).phrase,
-        status=status,
-        detail=detail.encode(errors="replace").decode(),  # it may quote half a surrogate pair
-        code=kind.__name__ if kind else None,
+        return _respond(
+            Problem.saying(400, "The connection closed before the body ended; send it again.")
+        )
+    return _respond(
+        Problem.saying(500, "The server met a fault of its own; its log has the details.")
     )
-    return Response(problem.model_dump_json(exclude_none=True), status, headers, PROBLEM)
+
+
+def _respond(problem: Problem, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(problem.model_dump_json(exclude_none=True), problem.status, headers, PROBLEM)

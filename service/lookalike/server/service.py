@@ -10,7 +10,10 @@ from fastapi import Request
 from lookalike import threads
 from lookalike.cache import Cache
 from lookalike.search import Backend
+from lookalike.server.jobs import Queue
+from lookalike.server.limits import Budget
 from lookalike.server.settings import Settings
+from lookalike.server.uploads import Uploads
 from lookalike.store import Store
 
 T = TypeVar("T")
@@ -24,6 +27,9 @@ class Service:
         self.backend = Backend(engine=settings.engine, device=settings.device)
         self.cache = Cache(settings.cache_bytes)
         self.store = Store(settings.data_dir, self.backend, self.cache)
+        self.jobs = Queue(self.store.jobs, settings.max_jobs)
+        self.budget = Budget(settings.max_in_flight_bytes)
+        self.uploads = Uploads(settings)
         self._answering = ThreadPoolExecutor(max(8, 2 * threads.count()), "lookalike-query")
 
     def answer(self, work: Callable[[], T]) -> asyncio.Future[T]:
@@ -31,6 +37,8 @@ class Service:
         return asyncio.get_running_loop().run_in_executor(self._answering, work)
 
     def close(self) -> None:
+        self.jobs.close()
+        self.uploads.close()
         self._answering.shutdown()
         self.store.close()
 

@@ -8,6 +8,8 @@ from pydantic import AfterValidator, ByteSize, Field, PositiveInt, SecretStr, Va
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from lookalike.errors import InvalidInputError
+from lookalike.forecast.answers import MOST_LISTED
+from lookalike.specs.backtests import MOST_CANDIDATES
 from lookalike.specs.datasets import ReadLimits
 from lookalike.specs.settings import Compute
 from lookalike.specs.validation import explain
@@ -41,7 +43,13 @@ class Settings(BaseSettings, Compute):
     max_decoded_bytes: ByteSize = Field(default=ByteSize(_READ.decoded_bytes), ge=1)
     max_columns: PositiveInt = _READ.columns
     max_json_depth: int = Field(default=_READ.json_depth, ge=2)
+    max_in_flight_bytes: ByteSize = ByteSize(4 * 2**30)
+    max_staged_bytes: ByteSize = ByteSize(16 * 2**30)
+    max_neighbors: PositiveInt = 10**9
+    max_listed: int = Field(default=MOST_LISTED, ge=1, le=MOST_LISTED)
+    max_candidates: int = Field(default=MOST_CANDIDATES, ge=1, le=MOST_CANDIDATES)
     max_requests: PositiveInt = 256
+    max_jobs: PositiveInt = 64
 
     @property
     def read_limits(self) -> ReadLimits:

@@ -1,10 +1,12 @@
 """What the server says about itself and about what it stores."""
 
 from datetime import datetime
-from typing import Literal
+from http import HTTPStatus
+from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
+from lookalike.errors import LookalikeError
 from lookalike.specs.datasets import ColumnInfo
 from lookalike.specs.models import FitSummary, ModelSpec
 
@@ -22,6 +24,19 @@ class Problem(BaseModel):
     status: int
     detail: str = Field(description="The cause and the remedy.")
     code: str | None = Field(default=None, description="The class in `lookalike.errors`.")
+
+    @classmethod
+    def of(cls, error: LookalikeError) -> Self:
+        return cls.saying(error.status, str(error), type(error).__name__)
+
+    @classmethod
+    def saying(cls, status: int, detail: str, code: str | None = None) -> Self:
+        detail = detail.encode(errors="replace").decode()  # it may quote half a surrogate pair
+        return cls(title=HTTPStatus(status).phrase, status=status, detail=detail, code=code)
+
+    def exception(self) -> LookalikeError:
+        kinds = {kind.__name__: kind for kind in LookalikeError.__subclasses__()}
+        return kinds.get(self.code or "", LookalikeError)(self.detail)
 
 
 class Health(BaseModel):

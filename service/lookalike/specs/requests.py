@@ -14,6 +14,27 @@ class AppendOptions(ReadOptions):
     overwrite: bool = Field(default=False, description="Let the rows change stored values.")
 
 
+class _Staged(BaseModel):
+    upload: str | None = Field(
+        default=None, description="Instead of a body, the id of one that was sent in pieces."
+    )
+
+
+class UploadParameters(UploadOptions, _Staged):
+    pass
+
+
+class AppendParameters(AppendOptions, _Staged):
+    pass
+
+
+class Piece(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    offset: int = Field(ge=0, description="How many of the upload's bytes come before these.")
+    size: int = Field(ge=1, description="How many bytes the whole upload has.")
+
+
 class Page(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 

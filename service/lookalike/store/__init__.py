@@ -1,4 +1,4 @@
-"""Datasets, their revisions and model versions, kept in one data directory."""
+"""Datasets, their revisions, model versions and jobs, kept in one data directory."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ from lookalike.cache import Cache
 from lookalike.search import Backend
 from lookalike.store.database import Database
 from lookalike.store.datasets import Datasets
+from lookalike.store.jobs import Jobs
 from lookalike.store.models import Models
 
 
@@ -16,6 +17,7 @@ class Store:
         self.database = Database(directory)
         self.datasets = Datasets(self.database, cache)
         self.models = Models(self.database, self.datasets, backend, cache)
+        self.jobs = Jobs(self.database, self.datasets)
         self.datasets.collect()  # a crash may have come between a deletion and its tidying
 
     def close(self) -> None:

@@ -42,7 +42,7 @@ def _copy(directory: Path, draft: Path) -> None:
             missing = error.filename
         else:
             return
-    raise StorageError(f"{missing} is missing; replace or delete its dataset, then back up again.")
+    raise StorageError(f"{missing} is missing; delete its dataset or job, then back up again.")
 
 
 def _copy_catalogue(source: Path, target: Path) -> set[str]:

@@ -57,6 +57,10 @@ class Datasets:
         with self._locks[name]:
             yield self._newest(name)
 
+    def newest(self, name: str) -> Table:
+        with self.unchanging(name) as (revision, _):
+            return self.table(revision)
+
     def table(self, revision: Revision) -> Table:
         return self._cache.get(revision, lambda: _Loaded(self._load(revision))).table
 
@@ -89,7 +93,7 @@ class Datasets:
                 new = self._extend(old, merged.delta, info)
                 self._cache.discard(old)
                 self._cache.get(new, lambda: _Loaded(merged.table))
-                with _housekeeping():
+                with housekeeping():
                     log.compact(self._database, new.dataset)
         return Appended(
             **dict(info), added=merged.added, changed=merged.changed, unchanged=merged.unchanged
@@ -103,7 +107,7 @@ class Datasets:
 
     def collect(self) -> None:
         """Give back the space of rows that no dataset or version needs any more."""
-        with _housekeeping():
+        with housekeeping():
             log.collect(self._database)
 
     def _find(self, name: str) -> tuple[Revision, DatasetInfo] | None:
@@ -182,7 +186,7 @@ def _describe(name: str, table: Table, revision: int) -> DatasetInfo:
 
 
 @contextmanager
-def _housekeeping() -> Iterator[None]:
+def housekeeping() -> Iterator[None]:
     """For work after a commit, whose failure must not make a stored write look lost."""
     try:
         yield

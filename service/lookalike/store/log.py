@@ -12,13 +12,14 @@ import polars as pl
 
 from lookalike import tables
 from lookalike.errors import StorageError
-from lookalike.store.database import Database
+from lookalike.store.database import Database, disk_errors
 
 FIRST_UPLOAD = -1  # where its piece starts; the log proper starts at 0
 
 _SMALL_BYTES = 256 * 1024  # a piece up to this size waits in the catalogue
 _MOST_WAITING = 64  # pieces in the catalogue, per dataset
 _LARGEST_JOINED = 65_536  # rows; compaction never rewrites more than this from files
+_REMEDY = "upload the dataset again with replace=true and refit"
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,12 @@ def read(database: Database, dataset: int, start: int, stop: int) -> list[pl.Dat
     if pieces and pieces[-1]["stop"] > stop:
         frames[-1] = frames[-1].head(stop - pieces[-1]["start"])
     return frames
+
+
+def read_file(database: Database, piece: sqlite3.Row, remedy: str) -> pl.DataFrame:
+    """A piece that is no part of a log. `remedy` says how to make its rows anew."""
+    with disk_errors(), _open(database, piece, remedy) as source:
+        return _decode(piece, source, remedy)
 
 
 def compact(database: Database, dataset: int) -> None:
@@ -130,24 +137,24 @@ def collect(database: Database) -> None:
     database.shrink()
 
 
-def _open(database: Database, piece: sqlite3.Row) -> BinaryIO:
+def _open(database: Database, piece: sqlite3.Row, remedy: str = _REMEDY) -> BinaryIO:
     if piece["file"] is None:
         return io.BytesIO(piece["content"])
     try:
         return (database.files / str(piece["file"])).open("rb")
     except FileNotFoundError:
-        raise _damaged(piece, "missing") from None
+        raise _damaged(piece, "missing", remedy) from None
 
 
-def _decode(piece: sqlite3.Row, source: BinaryIO) -> pl.DataFrame:
+def _decode(piece: sqlite3.Row, source: BinaryIO, remedy: str = _REMEDY) -> pl.DataFrame:
     content = source.read()
     if zlib.crc32(content) != piece["checksum"]:
-        raise _damaged(piece, "damaged")
+        raise _damaged(piece, "damaged", remedy)
     return pl.read_parquet(content) if piece["file"] else pl.read_ipc_stream(content)
 
 
-def _damaged(piece: sqlite3.Row, how: str) -> StorageError:
+def _damaged(piece: sqlite3.Row, how: str, remedy: str) -> StorageError:
     return StorageError(
         f"The stored rows in {piece['file'] or 'the catalogue'} are {how}; restore the data "
-        "directory from a backup, or upload the dataset again with replace=true and refit."
+        f"directory from a backup, or {remedy}."
     )

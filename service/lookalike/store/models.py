@@ -1,6 +1,8 @@
 """Models by name. A version is a spec, a revision and a cutoff; fitting them again restores it."""
 
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -64,12 +66,23 @@ class Models:
         )
 
     def fitted(self, version: Version) -> forecast.Fitted:
-        info = version.info
         share = self._shares.get(version.id) or self._shares.setdefault(
             version.id, Share(self._cache)
         )
-        # The share is also the key of the fit itself.
-        return share.get(share, lambda: self._fit(version.revision, info.spec, info.cutoff, share))
+        return self._load(version, share)
+
+    @contextmanager
+    def kept(self, name: str, number: int | None = None) -> Iterator[Version]:
+        """That version or the newest, which cannot be deleted until the block ends."""
+        with self._locks[name]:
+            yield self.version(name, number)
+
+    def borrowed(self, version: Version) -> forecast.Fitted:
+        """As `fitted`, but caching nothing for a version that is out of use, or even deleted."""
+        if share := self._shares.get(version.id):
+            return self._load(version, share)
+        info = version.info
+        return self._fit(version.revision, info.spec, info.cutoff, Cache(self._cache.limit))
 
     def fit(self, name: str, spec: ModelSpec) -> ModelInfo:
         with self._locks[check_name(name)]:
@@ -96,8 +109,13 @@ class Models:
             ):
                 self._delete(name, 1, last)
 
+    def _load(self, version: Version, share: Share) -> forecast.Fitted:
+        info = version.info
+        # The share is also the key of the fit itself.
+        return share.get(share, lambda: self._fit(version.revision, info.spec, info.cutoff, share))
+
     def _fit(
-        self, revision: Revision, spec: ModelSpec, cutoff: datetime | None, share: Share
+        self, revision: Revision, spec: ModelSpec, cutoff: datetime | None, share: Cache
     ) -> forecast.Fitted:
         return forecast.fit(self._datasets.table(revision), spec, self._backend, share, cutoff)
 

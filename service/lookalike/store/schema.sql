@@ -37,6 +37,20 @@ CREATE TABLE versions (
 );
 CREATE INDEX versions_by_dataset ON versions (dataset, logged);
 
+-- A job holds its revision until it ends. One that is done has its rows in a Parquet file.
+CREATE TABLE jobs (
+    id TEXT PRIMARY KEY,
+    dataset INTEGER REFERENCES datasets,
+    logged INTEGER,
+    file TEXT,
+    checksum INTEGER,
+    info TEXT NOT NULL,  -- JobInfo
+    done TEXT            -- Job, with its result
+);
+CREATE INDEX jobs_by_dataset ON jobs (dataset, logged);
+
 -- Whatever else comes to name files or to hold revisions joins these two views.
-CREATE VIEW named_files AS SELECT file FROM pieces WHERE file IS NOT NULL;
-CREATE VIEW held_revisions AS SELECT dataset, logged FROM versions;
+CREATE VIEW named_files AS
+    SELECT file FROM pieces WHERE file NOT NULL UNION ALL SELECT file FROM jobs WHERE file NOT NULL;
+CREATE VIEW held_revisions AS
+    SELECT dataset, logged FROM versions UNION ALL SELECT dataset, logged FROM jobs;

@@ -1,11 +1,14 @@
 """The routes, a file per resource. They parse, call the store and shape the reply."""
 
-from lookalike.server.routes import datasets, health, models, predictions
+from lookalike.server.routes import datasets, health, jobs, models, peers, predictions, uploads
 
 # Matched in this order, so the busiest comes first.
 ROUTERS = (
     predictions.router,
     models.router,
     datasets.router,
+    peers.router,
+    jobs.router,
+    uploads.router,
     health.router,
 )

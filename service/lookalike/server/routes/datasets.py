@@ -11,7 +11,7 @@ from lookalike.server.routing import new_router
 from lookalike.server.service import service_of
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.replies import Appended, DatasetInfo
-from lookalike.specs.requests import AppendOptions, Page, UploadOptions
+from lookalike.specs.requests import AppendParameters, Page, UploadParameters
 
 router = new_router("/v1/datasets", "datasets")
 
@@ -23,10 +23,10 @@ def list_datasets(request: Request) -> list[DatasetInfo]:
 
 @router.put("/{name}", openapi_extra=openapi.TABLE_BODY)
 async def upload(
-    request: Request, name: str, options: Annotated[UploadOptions, Query()]
+    request: Request, name: str, options: Annotated[UploadParameters, Query()]
 ) -> DatasetInfo:
     """Create a dataset from a file. The reply says how each column was read."""
-    body = await bodies.read_file(request)
+    body = await bodies.read_upload(request, options.upload)
     table = await run_in_threadpool(_read, request, body, options)
     datasets = service_of(request).store.datasets
     return await run_in_threadpool(datasets.create, name, table, options.replace)
@@ -45,10 +45,10 @@ def delete_dataset(request: Request, name: str) -> None:
 
 @router.post("/{name}/rows", openapi_extra=openapi.TABLE_BODY)
 async def append(
-    request: Request, name: str, options: Annotated[AppendOptions, Query()]
+    request: Request, name: str, options: Annotated[AppendParameters, Query()]
 ) -> Appended:
     """Add rows or fill empty cells, all or nothing. A timed row sent again changes nothing."""
-    body = await bodies.read_file(request)
+    body = await bodies.read_upload(request, options.upload)
     return await run_in_threadpool(
         service_of(request).store.datasets.append,
         name,
@@ -61,9 +61,7 @@ async def append(
 def rows(request: Request, name: str, page: Annotated[Page, Query()]) -> Response:
     """The rows in arrival order, in the format that `Accept` names."""
     media_type = bodies.accepted(request)
-    datasets = service_of(request).store.datasets
-    with datasets.unchanging(name) as (revision, _):
-        frame = datasets.table(revision).frame
+    frame = service_of(request).store.datasets.newest(name).frame
     return bodies.table_reply(frame[page.rows], media_type)
 
 

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from lookalike import forecast, tables
 from lookalike.errors import InvalidInputError
 from lookalike.questions import Question
-from lookalike.server import bodies, openapi
+from lookalike.server import bodies, limits, openapi
 from lookalike.server.routing import READ_ONLY, new_router
 from lookalike.server.service import service_of
 from lookalike.specs.datasets import ReadOptions
@@ -54,6 +54,8 @@ async def _answer(request: Request, name: str, ask: Callable[..., forecast.Answe
     def work() -> Response:
         question = _bulk_question(request, body) if bulk else _json_question(request, body)
         version = service.store.models.version(name, question.request.version)
+        k = question.request.k or version.info.spec.k
+        limits.check_neighbors(question.count, k, ask is forecast.neighbors, service.settings)
         answer = ask(service.store.models.fitted(version), *question.arguments())
         return _reply(answer, name, version.info.version, media_type)
 
@@ -71,8 +73,8 @@ def _json_question(request: Request, body: bytes) -> Question:
 
 def _bulk_question(request: Request, body: bytes) -> Question:
     options = parse(QueryOptions, dict(request.query_params))
-    limits = service_of(request).settings.read_limits
-    table = tables.read(body, ReadOptions(), request.headers["content-type"], limits)
+    most = service_of(request).settings.read_limits
+    table = tables.read(body, ReadOptions(), request.headers["content-type"], most)
     fields = options.model_dump(exclude={"by_position"})
     return Question(parse(PredictRequest, fields), table.frame, options.by_position)
 
