@@ -8,27 +8,22 @@ import pytest
 
 from lookalike.search import Index, Metric, routes
 from lookalike.search.backend import Pinned
+from lookalike.search.cpu.scan import Scan
+from lookalike.search.cpu.tree import Tree
 from lookalike.search.engine import Route
-from lookalike.search.simd_scan import Scan
-from lookalike.search.simd_tree import Tree
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 HAS_GPU = not INTERPRETED and routes.missing_for_cuda() is None
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs a CUDA device")
 
 
-class TreeAlone(Tree):
-    def propose(self, batch, count):
-        return super().propose(batch, count)[0]
-
-
 def route_named(name):
     if name == "stream":
         return None
     if name in ("scan", "tree"):
-        return Route("simd", "cpu", Scan if name == "scan" else TreeAlone)
+        return Route("simd", "cpu", Scan if name == "scan" else Tree)
     if name == "interpreted":
-        from lookalike.search.torch_fused import FusedEngine
+        from lookalike.search.gpu.fused import FusedEngine
 
         return Route("torch", "cpu", partial(FusedEngine, device="cpu"))
     if name in ("triton", "cuda"):

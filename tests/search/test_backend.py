@@ -9,8 +9,10 @@ import torch
 
 from lookalike import threads
 from lookalike.errors import DeviceError
-from lookalike.search import Backend, Index, Metric, Status, backend, routes, torch_plain
+from lookalike.search import Backend, Index, Metric, Status, backend, routes
 from lookalike.search.engine import Proposal
+from lookalike.search.gpu import plain
+from lookalike.search.space import Rounding
 from tests.search.reference import naive_search
 
 RANDOM = np.random.default_rng(0)
@@ -34,13 +36,13 @@ def failing(error):
 @pytest.fixture
 def device(monkeypatch):
     """A CUDA device whose two engines are the CPU's vector kernel and plain torch."""
-    plain = routes._torch
+    build = routes._torch
     monkeypatch.setattr(threads, "count", lambda: 2)
     monkeypatch.setattr(routes, "has_driver", lambda: True)
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(routes, "_fused", lambda space: routes._simd(space))
-    monkeypatch.setattr(routes, "_torch", lambda space, device: plain(space, "cpu"))
+    monkeypatch.setattr(routes, "_torch", lambda space, device: build(space, "cpu"))
     return monkeypatch
 
 
@@ -100,7 +102,7 @@ def test_an_engine_that_fails_the_self_check_is_not_used(device):
     class Wrong:
         def propose(self, batch, count):
             rows = np.tile(np.arange(count, dtype=np.int32), (len(batch.lo), 1))
-            return Proposal(rows, np.full(len(rows), np.inf), 0.0)
+            return Proposal(rows, np.full(len(rows), np.inf), Rounding())
 
     wrong = [replace(route, build=lambda _: Wrong()) for route in routes.on_cuda()]
     device.setattr(routes, "on_cuda", lambda: wrong)
@@ -113,7 +115,7 @@ def test_out_of_memory_steps_down_for_a_while(device, caplog):
     device.setattr(routes, "on_cuda", lambda ladder=routes.on_cuda: ladder()[1:])
     chosen = started()
     with pytest.MonkeyPatch.context() as full:
-        full.setattr(torch_plain, "_score", failing(torch.OutOfMemoryError("CUDA out of memory")))
+        full.setattr(plain, "_score", failing(torch.OutOfMemoryError("CUDA out of memory")))
         assert [served_by(chosen), served_by(chosen)] == ["cpu", "cpu"]
     assert chosen.status().device == "cpu"
     assert "out of device memory" in chosen.status().reason

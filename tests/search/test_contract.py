@@ -157,7 +157,7 @@ def test_no_row_left_out_is_under_its_floor(engine, random, kind, features):
     zeros, slots = np.zeros(FEW, np.int64), np.arange(FEW)
     queries = Queries(rows[:FEW] + 0.001, np.ones((1, features)), slots, zeros, zeros + 3000, zeros)
     space = Space(rows, metric)
-    batch = space.batch(queries)
+    batch = space.batch(queries, np.full(FEW, np.inf))
     proposal = engine.build(space).propose(batch, 20)
     left_out = (np.delete(rows, listed[listed >= 0], axis=0) for listed in proposal.rows)
     pairs = zip(left_out, queries.points, strict=True)

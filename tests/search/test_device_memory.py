@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from lookalike.search import Backend, Index, Metric, torch_rows
+from lookalike.search import Backend, Index, Metric
 from lookalike.search.backend import Pinned
+from lookalike.search.gpu import residence
 from tests.search.reference import CPU_ONLY, ENGINES, check, naive_search, needs_gpu, route_named
 
 
@@ -23,12 +24,12 @@ def data():
 
 
 def test_rows_larger_than_the_device_are_searched_in_pieces(route, data, monkeypatch):
-    monkeypatch.setattr(torch_rows, "free_bytes", lambda _: 280_000)  # Under twice the rows.
+    monkeypatch.setattr(residence, "free_bytes", lambda _: 280_000)  # Under twice the rows.
     check(route, *data, 5, lo=np.arange(9) * 150, hi=np.arange(9) * 370)
 
 
 def test_a_small_workspace_splits_the_batch(route, data, monkeypatch):
-    monkeypatch.setattr(torch_rows, "WORKSPACE_BYTES", 20_000)
+    monkeypatch.setattr(residence, "WORKSPACE_BYTES", 20_000)
     check(route, *data, 5, hi=np.arange(9) * 370)
 
 
@@ -54,7 +55,7 @@ def test_the_workspace_is_bounded_and_a_dropped_index_frees_the_device():
     for refit in range(3):
         Index(rows[refit:], Metric(), Pinned(route_named("triton"))).search(queries, 50)
         assert torch.cuda.memory_allocated() == before
-    assert torch.cuda.max_memory_allocated() - before < rows.nbytes + torch_rows.WORKSPACE_BYTES
+    assert torch.cuda.max_memory_allocated() - before < rows.nbytes + residence.WORKSPACE_BYTES
 
 
 @needs_gpu

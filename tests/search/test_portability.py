@@ -10,7 +10,7 @@ import llvmlite.binding as llvm
 import pytest
 from numba import njit
 
-from lookalike.search import simd_tile
+from lookalike.search.cpu import tile
 
 ROOT = Path(__file__).parents[2]
 
@@ -29,16 +29,16 @@ def test_narrower_vectors_give_the_same_neighbors(features, lanes):
     if lanes == "8" and not llvm.get_host_cpu_features().get("avx2"):
         pytest.skip("needs AVX2")
     program = (
-        "from lookalike.search import Backend, simd_tile\n"
+        "from lookalike.search import Backend; from lookalike.search.cpu import tile\n"
         "Backend('simd').start()\n"  # Compares the engine with the float64 scan.
-        "print(simd_tile.LANES)"
+        "print(tile.LANES)"
     )
     assert run(program, NUMBA_CPU_NAME="x86-64", NUMBA_CPU_FEATURES=features) == lanes
 
 
 def test_the_tile_compiles_to_arms_vector_instructions():
     def score(values, masks):
-        return simd_tile.score_tile(values, 0, values, 0, values, 0, masks[0], False, values, masks)
+        return tile.score_tile(values, 0, values, 0, values, 0, masks[0], False, values, masks)
 
     compiled = njit("int64(float32[::1], int64[::1])", _nrt=False)(score)
     llvm.initialize_all_targets()

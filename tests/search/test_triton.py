@@ -13,7 +13,7 @@ triton = pytest.importorskip("triton")
 from triton.backends.compiler import GPUTarget  # noqa: E402
 from triton.compiler import ASTSource  # noqa: E402
 
-from lookalike.search.torch_fused import LANES, Shape  # noqa: E402
+from lookalike.search.gpu.fused import LANES, Shape  # noqa: E402
 
 POINTERS = {
     **dict.fromkeys(["rows", "queries", "tiles", "scores"], "*fp32"),

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lookalike.search.metric import Floats
-from lookalike.search.space import Batch, Space
+from lookalike.search.space import Batch, Rounding, Space
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,10 @@ class Proposal:
 
     rows: NDArray[np.int32]  # (queries, any)
     floors: Floats
-    rounding: float  # Of the scores; see `lookalike.search.space`.
+    rounding: Rounding
 
     @classmethod
-    def empty(cls, queries: int, room: int, rounding: float) -> "Proposal":
+    def empty(cls, queries: int, room: int, rounding: Rounding) -> "Proposal":
         return cls(np.empty((queries, room), np.int32), np.empty(queries), rounding)
 
 

@@ -17,7 +17,7 @@ from lookalike.search.queries import Found, Queries, narrow, share, useful_threa
 _EUCLIDEAN, _MANHATTAN, _HALF_SQUARED = range(3)
 _KINDS = {"euclidean": _EUCLIDEAN, "manhattan": _MANHATTAN, "half_squared": _HALF_SQUARED}
 _NO_MIX = np.empty((0, 0))
-_NO_CANDIDATES = np.empty((0, 0), np.int32)
+_ALL = np.empty((0, 0), np.int32)  # In place of candidates: every row in range.
 _FETCH_AHEAD = 12
 _VALUES_PER_THREAD = 1_000_000
 RANK = 1_500_000
@@ -27,22 +27,20 @@ def rank(
     rows: Floats, metric: Metric, queries: Queries, candidates: NDArray[np.int32], out: Found
 ) -> None:
     """Write each query's nearest candidates to `out`."""
-    given = _describe(rows, metric)
     per_query = candidates.shape[1] * (rows.shape[1] + 32)
     parts = threads.slices(len(candidates), RANK // per_query)
-    tasks = [(*given, *queries.pick(part), candidates[part], *out) for part in parts]
-    threads.run(lambda arguments: _nearest(*arguments), tasks)
+    threads.run(lambda some: _run(rows, metric, queries.pick(some), candidates[some], out), parts)
 
 
 def stream(rows: Floats, metric: Metric, queries: Queries, out: Found) -> None:
     """As `rank`, with every row in a query's range as a candidate."""
-    given, lengths = _describe(rows, metric), queries.hi - queries.lo
+    lengths = queries.hi - queries.lo
     workers = useful_threads(int(lengths.sum()) * rows.shape[1], _VALUES_PER_THREAD)
     parts = workers // len(lengths)
     if parts <= 1:
         chunks = share(lengths, 4 * workers if workers > 1 else 1)
         threads.run(
-            lambda some: _nearest(*given, *queries.pick(some), _NO_CANDIDATES, *out), chunks
+            lambda some: _run(rows, metric, queries.pick(some), _ALL, out), chunks
         )
         return
 
@@ -51,15 +49,18 @@ def stream(rows: Floats, metric: Metric, queries: Queries, out: Found) -> None:
         points, slots = queries.points[queries.slots], np.arange(len(lo))
         found = Found.empty(len(lo), out.rows.shape[1])
         some = queries._replace(points=points, slots=slots, lo=lo, hi=hi)
-        _nearest(*given, *some, _NO_CANDIDATES, *found)
+        _run(rows, metric, some, _ALL, found)
         return found.rows
 
     candidates = np.hstack(threads.run(nearest_in, range(parts)), dtype=np.int32)
     rank(rows, metric, queries, candidates, out)
 
 
-def _describe(rows: Floats, metric: Metric) -> tuple[Any, ...]:
-    return rows, _KINDS[metric.kind], _NO_MIX if metric.mix is None else metric.mix
+def _run(
+    rows: Floats, metric: Metric, queries: Queries, candidates: NDArray[np.int32], out: Found
+) -> None:
+    mix = _NO_MIX if metric.mix is None else metric.mix
+    _nearest(rows, _KINDS[metric.kind], mix, *queries, candidates, *out)
 
 
 @leaf

@@ -1,23 +1,20 @@
-"""Exact search: an engine proposes, float64 ranks, and whatever is not proven is searched again."""
+"""The rows to search, with the engines that have been built for them."""
 
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lookalike import threads
 from lookalike.search import exact
 from lookalike.search.engine import Engine, Route
 from lookalike.search.metric import Floats, Integers, Metric
 from lookalike.search.queries import Found, Queries
-from lookalike.search.space import Space, float32_rounding
+from lookalike.search.solving import Solver
+from lookalike.search.space import Space
 
 MAX_ROWS = 2**31 - 2**24  # Engines number rows in int32 and may look a little past the last.
-_CANDIDATES_AT_ONCE = 1 << 23
-_WIDENING, _WIDENINGS = 16, 2
-OVERLAP = 0
 
 
 class Router(Protocol):
@@ -59,7 +56,7 @@ class Index:
 
     @property
     def nbytes(self) -> int:
-        """The rows, and the float32 copy that an engine keeps."""
+        """The rows, and about what an engine's copy takes."""
         return self.rows.nbytes * 3 // 2
 
     def search(
@@ -82,10 +79,10 @@ class Index:
 
     def _search(self, queries: Queries, work: int, out: Found) -> str:
         self._searched += work
-        k, (rows, features) = out.rows.shape[1], self.rows.shape
+        rows, features = self.rows.shape
         while route := self._backend.route(work, features, rows, self._searched):
             try:
-                _solve(*self._engine(route), queries, out, _WIDENINGS)
+                Solver(*self._engine(route), out).solve(queries)
                 return route.device
             except Exception as error:
                 self._engines.pop(route, None)
@@ -125,54 +122,6 @@ class Index:
         lo = _per_query(lo, 0, len(points), rows, "lo")
         hi = _per_query(hi, rows, len(points), rows, "hi")
         return Queries(points, scales, np.arange(len(points)), lo, np.maximum(lo, hi), ids)
-
-
-def _solve(
-    space: Space, engine: Engine, queries: Queries, out: Found, widenings: int
-) -> None:
-    """Search in the order that engines need, in chunks of bounded memory."""
-    keys = (queries.scale_ids << 31) | queries.hi
-    if len(keys) > 1 and (keys[1:] < keys[:-1]).any():
-        queries = queries.pick(np.argsort(keys))
-    step = max(1, _CANDIDATES_AT_ONCE // _count(out, widenings))
-    step = min(step, OVERLAP) if OVERLAP else step
-    chunks = [queries.pick(slice(start, start + step)) for start in range(0, len(keys), step)]
-    if OVERLAP:
-        threads.run(lambda some: _prove(space, engine, some, out, widenings), chunks)
-        return
-    for some in chunks:
-        _prove(space, engine, some, out, widenings)
-
-
-def _count(out: Found, widenings: int) -> int:
-    """How many candidates to ask for, with that many widenings left."""
-    k = out.rows.shape[1]
-    return int((k + k // 8 + 8) * _WIDENING ** (_WIDENINGS - widenings))
-
-
-def _prove(
-    space: Space, engine: Engine, queries: Queries, out: Found, widenings: int
-) -> None:
-    batch, count = space.batch(queries), _count(out, widenings)
-    if widenings < _WIDENINGS:  # The rows found so far rule most others out.
-        furthest = out.distances[queries.slots, -1]
-        rounding = float32_rounding(space.width)
-        batch = replace(batch, ceilings=space.score_bounds(queries, batch, furthest, 2 * rounding))
-    proposal = engine.propose(batch, count)
-    exact.rank(space.rows, space.metric, queries, proposal.rows, out)
-    furthest = out.distances[queries.slots, -1]
-    bounds = space.score_bounds(queries, batch, furthest, proposal.rounding)
-    proven = (proposal.floors > bounds) | (proposal.floors == np.inf)
-    if proven.all():
-        return
-    # More candidates are worth a scan only while they are few beside the rows that a stream
-    # would read, and a stream stops as soon as it has k duplicates of the query.
-    ends = np.where(furthest == 0, out.rows[queries.slots, -1], queries.hi)
-    widen = ~proven & (ends - queries.lo > 8 * _WIDENING * count) & (widenings > 0)
-    if len(some := np.flatnonzero(widen)):
-        _solve(space, engine, queries.pick(some), out, widenings - 1)
-    if len(some := np.flatnonzero(~proven & ~widen)):
-        exact.stream(space.rows, space.metric, queries.pick(some), out)
 
 
 def _matrix(values: ArrayLike, name: str) -> Floats:

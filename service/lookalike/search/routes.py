@@ -62,24 +62,24 @@ def explain(route: Route, error: Exception) -> str:
 
 
 def _simd(space: Space) -> Engine:
-    from lookalike.search.simd import SimdEngine
+    from lookalike.search.cpu.simd import SimdEngine
 
     return SimdEngine(space)
 
 
 def _faiss(space: Space) -> Engine:
-    from lookalike.search.faiss_flat import FaissEngine
+    from lookalike.search.cpu.faiss_flat import FaissEngine
 
     return FaissEngine(space)
 
 
 def _torch(space: Space, device: str) -> Engine:
-    from lookalike.search.torch_plain import TorchEngine
+    from lookalike.search.gpu.plain import TorchEngine
 
     return TorchEngine(space, device)
 
 
 def _fused(space: Space) -> Engine:
-    from lookalike.search.torch_fused import FusedEngine
+    from lookalike.search.gpu.fused import FusedEngine
 
     return FusedEngine(space, "cuda")

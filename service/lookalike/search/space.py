@@ -3,13 +3,14 @@
 Rows and queries are centred, brought to about unit size and clipped, which can only shorten a
 distance. There an engine's *score* of a row is its squared Euclidean or its Manhattan distance,
 wrong by the rounding of the coordinates and of a float32 sum and, where it comes from products
-that cancel, by `rounding * (size of the row + size of the query)`, a size being the score against
+that cancel, by a share of the row's and the query's *sizes*, a size being the score against
 the origin. A row within r of a query is no further than r beyond the query from the origin, which
 bounds the score of every row that could belong among the nearest, however wild the other rows
 are. If each row left out scored above that bound, the candidates are enough.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from lookalike.compiled import kernel
 from lookalike.search.metric import Floats, Integers, Metric, Singles
 from lookalike.search.queries import Queries
 
-_CLIP = 1e9  # Keeps every float32 sum of squares finite.
+_CLIP = 60_000.0  # Within float16's range.
 _LEAST_WEIGHT = 1e-12  # A lighter feature is left out of scores, which again only lowers them.
 _COORDINATE_ROUNDING = 2.0**-22  # Rounded to float32, times a rounded weight, rounded again.
 _SCORE_UNDERFLOW = 1e-25
@@ -30,6 +31,14 @@ _CHUNK_VALUES = 1 << 17
 def float32_rounding(width: int) -> float:
     """The rounding bound of float32 arithmetic, summed in any order, on rounded inputs."""
     return (4 * width + 16) * 2.0**-24
+
+
+class Rounding(NamedTuple):
+    """How far an engine's scores may stray, beyond float32 coordinates and a float32 sum."""
+
+    cancelling: float = 0.0  # Times the row's size plus the query's.
+    storing: float = 0.0  # Of each of a row's coordinates, relative to it,
+    underflow: float = 0.0  # and absolute.
 
 
 @dataclass(frozen=True)
@@ -67,6 +76,7 @@ class Space:
             gaps = sample - self._centre
             gaps = np.abs(gaps if metric.mix is None else gaps @ metric.mix)
             spread = np.sort(gaps, axis=0)[len(gaps) * 9 // 10]
+            spread = np.where(spread > 0, spread, gaps.max(axis=0))
             self._spread = np.where((spread > 1e-150) & (spread < 1e150), spread, 1.0)
             self._reach = np.zeros(len(self._centre))
             if metric.mix is not None:
@@ -96,25 +106,25 @@ class Space:
         threads.run(lambda part: self.project_rows(part, out[part]), self.chunks())
         return out
 
-    def batch(self, queries: Queries) -> Batch:
+    def batch(self, queries: Queries, ceilings: Floats) -> Batch:
         points = np.empty((len(queries.slots), self.width), np.float32)
         self.project(queries.points, queries.slots, points)
         scales = queries.scales if self.metric.mix is None else np.ones((1, self.width))
         weights, groups, sizes, units = _weigh(
             points, scales, queries.scale_ids, self._spread, self.manhattan
         )
-        ceilings = np.full(len(points), np.inf)
         return Batch(weights, points, groups, queries.lo, queries.hi, sizes, units, ceilings)
 
     def score_bounds(
-        self, queries: Queries, batch: Batch, distances: Floats, rounding: float
+        self, queries: Queries, batch: Batch, distances: Floats, rounding: Rounding
     ) -> Floats:
         """The highest score that an engine can give a row within `distances` of each query."""
         with np.errstate(all="ignore"):
             radius = np.sqrt(2 * distances) if self.metric.kind == "half_squared" else distances
             blur = self._blur(queries)
-        sizes, summing = batch.sizes, float32_rounding(self.width)
-        return _bounds(radius, blur, batch.units, sizes, self.manhattan, summing, rounding)
+        underflow = rounding.underflow * (self.width if self.manhattan else self.width**0.5)
+        errors = float32_rounding(self.width), rounding.cancelling, rounding.storing, underflow
+        return _bounds(radius, blur, batch.units, batch.sizes, self.manhattan, *errors)
 
     def _blur(self, queries: Queries) -> Floats:
         """The most that float64 itself can move a distance, beyond its relative error."""
@@ -134,15 +144,19 @@ def _bounds(
     sizes: Floats,
     manhattan: bool,
     summing: float,
-    rounding: float,
+    cancelling: float,
+    storing: float,
+    underflow: float,
 ) -> Floats:
     bounds, power = np.empty(len(radii)), 1 if manhattan else 2
     for i in range(len(radii)):
         radius = (radii[i] + blurs[i] + _DISTANCE_UNDERFLOW) / units[i]
         length = sizes[i] if manhattan else np.sqrt(sizes[i])
-        radius += _COORDINATE_ROUNDING * (2 * length + radius)
+        radius += (
+            _COORDINATE_ROUNDING * (2 * length + radius) + storing * (length + radius) + underflow
+        )
         cancelled = (length + radius) ** power + sizes[i]
-        bounds[i] = radius**power * (1 + summing) + rounding * cancelled + _SCORE_UNDERFLOW
+        bounds[i] = radius**power * (1 + summing) + cancelling * cancelled + _SCORE_UNDERFLOW
     return bounds
 
 

@@ -8,8 +8,8 @@ from functools import partial
 import torch
 
 from lookalike.search.engine import Proposal, stack
-from lookalike.search.space import Batch, Space, float32_rounding
-from lookalike.search.torch_rows import DeviceRows
+from lookalike.search.gpu.residence import DeviceRows
+from lookalike.search.space import Batch, Rounding, Space, float32_rounding
 
 _QUERIES_AT_ONCE = 512
 _CPU_WORKSPACE_BYTES = 1 << 26
@@ -60,7 +60,7 @@ def _best(
         ids = torch.cat([ids, places + start], 1).gather(1, kept)
     ids = ids.masked_fill_(best == torch.inf, -1).int()
     floors = best.amax(1).cpu().numpy() + (0 if manhattan else batch.sizes)
-    return Proposal(ids.cpu().numpy(), floors, float32_rounding(rows.shape[1]) * 2.0**-29)
+    return Proposal(ids.cpu().numpy(), floors, Rounding(float32_rounding(rows.shape[1]) * 2.0**-29))
 
 
 def _score(

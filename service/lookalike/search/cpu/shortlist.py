@@ -9,6 +9,11 @@ from lookalike.search.metric import Singles
 Rows = NDArray[np.int32]
 
 
+def room_for(count: int) -> int:
+    """A few spare places spare `prune` its last steps."""
+    return count + count // 16
+
+
 @kernel
 def aligned(size: int) -> Singles:
     """An empty array that starts on a cache line."""

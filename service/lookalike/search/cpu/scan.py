@@ -3,17 +3,28 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lookalike import threads
 from lookalike.compiled import inlined, kernel, leaf
+from lookalike.search.cpu.shortlist import Rows, aligned, prune, room_for
+from lookalike.search.cpu.tile import (
+    BLOCK,
+    HALF_ROUNDING,
+    HALF_UNDERFLOW,
+    QUERIES,
+    lowest_bit,
+    score_tile,
+    to_half,
+    weigh_block,
+)
 from lookalike.search.engine import Proposal, join
 from lookalike.search.metric import Floats, Integers, Singles
 from lookalike.search.queries import narrow, share, tile_up, useful_threads
-from lookalike.search.simd_shortlist import Rows, aligned, prune
-from lookalike.search.simd_tile import BLOCK, QUERIES, lowest_bit, score_tile, weigh_block
-from lookalike.search.space import Batch, Space, float32_rounding
+from lookalike.search.space import Batch, Rounding, Space, float32_rounding
 
 _RUN_BYTES = 16_000  # Weighed blocks that stay in the L1 cache while every query reads them.
+_RUNS_TOGETHER = 16  # Read in order, for the sake of the processor's prefetching.
 _TASK_BYTES = 600_000  # A task's queries and their best rows stay in the L2 cache.
 _QUERIES_PER_THREAD = 48  # With fewer, reading rows costs more than scoring: split the rows.
 _VALUES_PER_THREAD = 4_000_000
@@ -21,17 +32,17 @@ _VALUES_PER_THREAD = 4_000_000
 
 class Scan:
     def __init__(self, space: Space) -> None:
-        self._rounding = float32_rounding(space.width)
+        self._rounding = Rounding(float32_rounding(space.width), HALF_ROUNDING, HALF_UNDERFLOW)
         self._manhattan = space.manhattan
         blocks = -(-len(space.rows) // BLOCK)
-        self._packed = aligned(blocks * space.width * BLOCK)
+        self._packed = aligned(blocks * space.width * BLOCK // 2).view(np.int16)
         shaped = self._packed.reshape(blocks, space.width, BLOCK)
 
         def pack(part: slice) -> None:
             target = shaped[part.start // BLOCK : part.stop // BLOCK]
             flat = np.zeros((len(target) * BLOCK, space.width), np.float32)
             space.project_rows(part, flat)
-            target[:] = flat.reshape(-1, BLOCK, space.width).transpose(0, 2, 1)
+            _pack(flat, target)
 
         threads.run(pack, space.chunks(BLOCK))
 
@@ -43,7 +54,7 @@ class Scan:
         parts = max(1, workers * _QUERIES_PER_THREAD // max(queries, _QUERIES_PER_THREAD))
         rounds = 1 + queries * (4 * width + 16 * count) // (_TASK_BYTES * workers)
         chunks = share(costs, min(queries // QUERIES, workers // parts * rounds))
-        found = [Proposal.empty(queries, count + count // 16, self._rounding) for _ in range(parts)]
+        found = [Proposal.empty(queries, room_for(count), self._rounding) for _ in range(parts)]
 
         def work(task: tuple[int, slice]) -> None:
             part, some = task
@@ -55,6 +66,19 @@ class Scan:
 
         threads.run(work, [(part, some) for some in chunks for part in range(parts)])
         return join(found)
+
+
+@kernel
+def _pack(rows: Singles, blocks: NDArray[np.int16]) -> None:
+    """Half precision halves the time of a lone query, which is that of reading the rows."""
+    halves, values = np.empty(rows.size, np.int16), rows.reshape(-1)
+    for i in range(len(values)):
+        halves[i] = to_half(values[i])
+    width = rows.shape[1]
+    for block in range(len(blocks)):
+        for j in range(width):
+            for lane in range(BLOCK):
+                blocks[block, j, lane] = halves[np.uint64((block * BLOCK + lane) * width + j)]
 
 
 @kernel
@@ -72,7 +96,7 @@ def _lay_out(points: Singles, plan: Integers, manhattan: bool) -> Singles:
 
 @kernel
 def _scan(
-    packed: Singles,
+    packed: NDArray[np.int16],
     manhattan: bool,
     points: Singles,
     weights: Singles,
@@ -105,10 +129,11 @@ def _scan(
     weighed, tile = aligned(run * stride), aligned(QUERIES * BLOCK)
     masks = np.empty(QUERIES, np.int64)
 
-    runs = -(-(last - first) // run)
-    leap = _leap(runs)
-    for visit in range(runs):
-        start = first + visit * leap % runs * run
+    together = max(1, min(_RUNS_TOGETHER, (last - first) // (32 * run)))
+    stretches = -(-(last - first) // (run * together))
+    leap = _leap(stretches)
+    for visit in range(stretches * together):
+        start = first + (visit // together * leap % stretches * together + visit % together) * run
         stop, ready = min(start + run, last), -1
         for t in range(len(plan)):
             begin, end = max(start, plan[t, 2] // BLOCK), min(stop, -(-plan[t, 3] // BLOCK))
@@ -175,14 +200,14 @@ def _own_term(points: Singles, q: int, manhattan: bool) -> float:
 
 
 @inlined
-def _leap(runs: int) -> int:
-    """A stride that visits every run once, spread out.
+def _leap(stretches: int) -> int:
+    """A stride that visits every stretch once, spread out.
 
     In time order, a drifting series would come ever nearer to a recent query, and nearly every
     row would be a new best.
     """
-    leap = int(runs * 0.618) + 1
-    while math.gcd(leap, runs) > 1 and runs > 1:
+    leap = int(stretches * 0.618) + 1
+    while math.gcd(leap, stretches) > 1:
         leap += 1
     return leap
 

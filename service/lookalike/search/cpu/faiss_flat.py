@@ -6,7 +6,7 @@ import faiss
 import numpy as np
 
 from lookalike.search.engine import Proposal
-from lookalike.search.space import Batch, Space, float32_rounding
+from lookalike.search.space import Batch, Rounding, Space, float32_rounding
 
 
 class FaissEngine:
@@ -30,7 +30,7 @@ class FaissEngine:
                 among = weighed[lo - first : hi - first]
                 scores, found = faiss.knn(batch.points[some], among, count, self._metric)
                 rows[some], floors[some] = found + lo, scores[:, -1]
-        return Proposal(rows, floors, float32_rounding(self._rows.shape[1]))
+        return Proposal(rows, floors, Rounding(float32_rounding(self._rows.shape[1])))
 
 
 def _stretches(changes: np.ndarray, start: int) -> list[slice]:

@@ -2,18 +2,20 @@
 
 import threading
 
+import numpy as np
+
 from lookalike import threads
+from lookalike.search.cpu.scan import Scan
+from lookalike.search.cpu.tile import BLOCK
+from lookalike.search.cpu.tree import Tree
 from lookalike.search.engine import Proposal
-from lookalike.search.simd_scan import Scan
-from lookalike.search.simd_tile import BLOCK
-from lookalike.search.simd_tree import Tree
 from lookalike.search.space import Batch, Space
 
 # Costs are in units of what the scan spends on one row for one query of a large batch.
-_WIDEST_TREE = 16
+_WIDEST_TREE = 12
 _BUILDING_PER_ROW = 1500
-_READING_PER_ROW = 24  # However few queries share the scan.
-_TREE_PER_ROW = 32
+_READING_PER_ROW = 14  # However few queries share the scan.
+_TREE_PER_ROW = 44
 _SCAN_PER_CANDIDATE = 1500  # Above the tree's, which meets the best rows first.
 _QUERIES_PER_TRIAL = 128
 
@@ -24,23 +26,31 @@ class SimdEngine:
         self._scan: Scan | None = None
         self._tree: Tree | None = None
         self._scanned = 0
-        self._blocks: dict[int, float] = {}  # By count: what a query lately scored in the tree.
+        self._lately: dict[int, tuple[float, int]] = {}  # By count: a trial's blocks, and its uses.
 
     def propose(self, batch: Batch, count: int) -> Proposal:
         queries, span = len(batch.lo), int(batch.hi.max() - batch.lo.min())
         cost = int((batch.hi - batch.lo).sum()) + _READING_PER_ROW * span
         cost += _SCAN_PER_CANDIDATE * count * queries
         if tree := self._tree_if_due(cost):
-            if queries >= _QUERIES_PER_TRIAL or count not in self._blocks:
-                step = max(_QUERIES_PER_TRIAL, queries // 32)
-                trial = batch.pick(slice(min(queries, step) // 2, None, step))
-                self._blocks[count] = tree.propose(trial, count)[1] / len(trial.lo)
             turns = max(queries, min(threads.count(), 4))  # Threads cannot share one walk.
-            if self._blocks[count] * turns * BLOCK * _TREE_PER_ROW < cost:
-                return tree.propose(batch, count)[0]
+            affordable = cost / (turns * BLOCK * _TREE_PER_ROW)  # Blocks per query.
+            if self._blocks_per_query(tree, batch, count, affordable) < affordable:
+                return tree.propose(batch, count)
         with self._lock:
             self._scan = self._scan or Scan(self._space)
         return self._scan.propose(batch, count)
+
+    def _blocks_per_query(self, tree: Tree, batch: Batch, count: int, enough: float) -> float:
+        """Tried on a few queries of a large batch; small batches share one trial."""
+        if len(batch.lo) >= _QUERIES_PER_TRIAL:
+            step = max(_QUERIES_PER_TRIAL, len(batch.lo) // 32)
+            return tree.blocks_per_query(batch.pick(slice(step // 2, None, step)), count, enough)
+        blocks, uses = self._lately.get(count, (0.0, 0))
+        if uses % _QUERIES_PER_TRIAL == 0:
+            blocks = tree.blocks_per_query(batch.pick(slice(0, 1)), count, np.inf)
+        self._lately[count] = blocks, uses + 1
+        return blocks
 
     def _tree_if_due(self, cost: int) -> Tree | None:
         if self._tree is None and self._space.width <= _WIDEST_TREE:

@@ -9,11 +9,14 @@ Manhattan one `-sum(a) + 2 sum(max(a, b))`; both still lack a term that is the q
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
+
+from lookalike.compiled import inlined
 
 
 def _tile_shape() -> tuple[int, int, int]:
@@ -32,6 +35,16 @@ BLOCK = LANES * VECTORS
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _AT = types.int64
+_BIAS = 112  # From float16's exponent to float32's.
+HALF_ROUNDING, HALF_UNDERFLOW = 2.0**-11, 2.0**-14
+
+
+@inlined
+def to_half(value: np.float32) -> int:
+    """The bits of the nearest float16, with no subnormals, which slow some processors."""
+    bits = np.float32(value).view(np.int32)
+    size = ((bits & 0x7FFFFFFF) + 0x1000 - (_BIAS << 23)) >> 13
+    return int((size if size >= 0x400 else 0) | ((bits >> 16) & -0x8000))
 
 
 class _Emitter:
@@ -56,6 +69,20 @@ class _Emitter:
 
     def load(self, block: Any, feature: Any) -> list[Any]:
         return [self.builder.load(self.vector(block, feature, v), align=4) for v in range(VECTORS)]
+
+    def load_halves(self, block: Any, feature: Any) -> list[Any]:
+        """Each value over `2**_BIAS`, by integer steps that every processor has."""
+        b, halves, words = (
+            self.builder,
+            ir.VectorType(ir.IntType(16), LANES),
+            ir.VectorType(_I32, LANES),
+        )
+        values = []
+        for number in range(VECTORS):
+            address = b.bitcast(self.vector(block, feature, number), halves.as_pointer())
+            bits = b.shl(b.sext(b.load(address, align=2), words), words([13] * LANES))
+            values.append(b.bitcast(b.and_(bits, words([~0x70000000] * LANES)), _VECTOR))
+        return values
 
     def store(self, values: list[Any], block: Any, feature: Any) -> None:
         for number, value in enumerate(values):
@@ -96,15 +123,15 @@ class _Emitter:
 
 @intrinsic
 def weigh_block(_, packed, packed_at, weights, weights_at, out, out_at, width, manhattan):
-    """Write a block, multiplied by `weights`, to `out` as a weighed block."""
+    """Write a block of `to_half` values, times `weights`, to `out` as a weighed block."""
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> None:
         e = _Emitter(context, b, signature, args)
         block, scale, target, features = e.start(0), e.start(2), e.start(4), args[6]
         totals = e.variables([_VECTOR(None)] * VECTORS)
         with cgutils.for_range(b, features) as loop:
-            weight = e.splat(scale, loop.index)
-            values = [b.fmul(x, weight) for x in e.load(block, loop.index)]
+            weight = b.fmul(e.splat(scale, loop.index), _VECTOR([2.0**_BIAS] * LANES))
+            values = [b.fmul(x, weight) for x in e.load_halves(block, loop.index)]
             e.store(values, target, loop.index)
             for total, x in zip(totals, values, strict=True):
                 e.add_product(total, x, b.select(args[7], _VECTOR([-1.0] * LANES), x))

@@ -10,13 +10,13 @@ import torch
 import triton.language as tl
 
 from lookalike.compiled import kernel
-from lookalike.search import triton_kernels as kernels
 from lookalike.search.engine import Proposal, stack
+from lookalike.search.gpu import kernels
+from lookalike.search.gpu.plain import search_plainly
+from lookalike.search.gpu.residence import DeviceRows
 from lookalike.search.metric import Floats, Integers, Singles
 from lookalike.search.queries import tile_up
-from lookalike.search.space import Batch, Space, float32_rounding
-from lookalike.search.torch_plain import search_plainly
-from lookalike.search.torch_rows import DeviceRows
+from lookalike.search.space import Batch, Rounding, Space, float32_rounding
 
 _QUERY_FIELDS, _TILE_FIELDS = kernels.QUERY_FIELDS.value, kernels.TILE_FIELDS.value
 LANES = (1024, 4096)  # Selection needs a few lanes for each row that it keeps.
@@ -155,7 +155,7 @@ class FusedEngine:
         landed = torch.empty(len(found), dtype=torch.int32, pin_memory=rows.is_cuda)
         result = landed.copy_(found).numpy()
         floors = result[size * room :].view(np.float32).astype(np.float64)
-        return Proposal(result[: size * room].reshape(size, room), floors, self._rounding)
+        return Proposal(result[: size * room].reshape(size, room), floors, Rounding(self._rounding))
 
 
 def split_rounding(width: int) -> float:

@@ -1,0 +1,58 @@
+"""An engine proposes, float64 ranks, and whatever is not proven is searched again."""
+
+import numpy as np
+
+from lookalike import threads
+from lookalike.search import exact
+from lookalike.search.engine import Engine
+from lookalike.search.queries import Found, Queries
+from lookalike.search.space import Space
+
+_CANDIDATES_AT_ONCE = 1 << 23
+_WIDENING, _ROUNDS = 16, 3
+OVERLAP = 0
+
+
+class Solver:
+    """One search, which writes to `out`."""
+
+    def __init__(self, space: Space, engine: Engine, out: Found) -> None:
+        self._space, self._engine, self._out = space, engine, out
+        queries, k = out.rows.shape
+        self._counts = [(k + k // 8 + 8) * _WIDENING**turn for turn in range(_ROUNDS)]
+        self._ceilings = np.full(queries, np.inf)
+
+    def solve(self, queries: Queries, turn: int = 0) -> None:
+        """Search in the order that engines need, in chunks of bounded memory."""
+        keys = (queries.scale_ids << 31) | queries.hi
+        if len(keys) > 1 and (keys[1:] < keys[:-1]).any():
+            queries = queries.pick(np.argsort(keys))
+        step = max(1, _CANDIDATES_AT_ONCE // self._counts[turn])
+        step = min(step, OVERLAP) if OVERLAP else step
+        chunks = [queries.pick(slice(start, start + step)) for start in range(0, len(keys), step)]
+        if OVERLAP:
+            threads.run(lambda some: self._try(some, turn), chunks)
+            return
+        for some in chunks:
+            self._try(some, turn)
+
+    def _try(self, queries: Queries, turn: int) -> None:
+        space, out, slots = self._space, self._out, queries.slots
+        batch = space.batch(queries, self._ceilings[slots])
+        proposal = self._engine.propose(batch, self._counts[turn])
+        exact.rank(space.rows, space.metric, queries, proposal.rows, out)
+        furthest = out.distances[slots, -1]
+        bounds = space.score_bounds(queries, batch, furthest, proposal.rounding)
+        unproven = ~((proposal.floors > bounds) | (proposal.floors == np.inf))
+        if not unproven.any():
+            return
+        # A little above the bound, so that a floor at the ceiling is a proof.
+        self._ceilings[slots] = 1.01 * np.minimum(bounds, 1e30) + 2.0**-20 * batch.sizes
+        # More candidates are worth a scan only while they are few beside the rows that a stream
+        # would read, and a stream stops as soon as it has k duplicates of the query.
+        ends = np.where(furthest == 0, out.rows[slots, -1], queries.hi)
+        widen = (ends - queries.lo > 8 * _WIDENING * self._counts[turn]) & (turn + 1 < _ROUNDS)
+        if len(some := np.flatnonzero(unproven & widen)):
+            self.solve(queries.pick(some), turn + 1)
+        if len(some := np.flatnonzero(unproven & ~widen)):
+            exact.stream(space.rows, space.metric, queries.pick(some), out)
