@@ -5,13 +5,13 @@ HAS_GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo yes)
 RUN_EXTRAS := demo$(if $(HAS_GPU),+gpu)
 comma := ,
 
-.PHONY: run test lint format
+.PHONY: run test lint format bench gpu-check
 
 # Start the server with a demo model. More flags: make run ARGS="--port 9000"
-run: .venv/installed-$(RUN_EXTRAS)
+run: .venv/installed-$(RUN_EXTRAS) .venv/kernels
 	$(BIN)/lookalike serve --demo $(ARGS)
 
-test: lint
+test: lint .venv/kernels
 	$(BIN)/pytest --numprocesses 2
 
 lint: .venv/installed-dev
@@ -23,6 +23,21 @@ lint: .venv/installed-dev
 format: .venv/installed-dev
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
+
+# OpenBLAS picks its own best kernels for the peers.
+bench: .venv/installed-dev .venv/kernels
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks.search $(ARGS)
+
+# The tests and benchmarks that need an NVIDIA card.
+gpu-check: .venv/installed-dev .venv/kernels
+	$(BIN)/pytest tests/search
+	$(BIN)/python -m benchmarks.gpu $(ARGS)
+	$(BIN)/python -m benchmarks.backtest --device cuda
+
+# Numba's cache does not notice a change to a helper that a kernel takes from another file.
+.venv/kernels: $(shell grep -rlE --include='*.py' '@(leaf|inlined|intrinsic)' service) | $(BIN)/python
+	find service -name '*.nb[ic]' -delete
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
