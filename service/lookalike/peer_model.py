@@ -1,5 +1,6 @@
 """Fundamental peers in this process, with no server and nothing stored."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,12 +9,14 @@ from lookalike.errors import NotFoundError
 from lookalike.model import _backend, _read
 from lookalike.peers.answers import answer
 from lookalike.peers.panel import Panel
+from lookalike.results import Results
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.peers import (
     PeerModelSpec,
     PeersRequest,
     PeersSummary,
     PeerStudyRequest,
+    PeerStudyResult,
 )
 from lookalike.specs.settings import Compute
 from lookalike.specs.validation import parse
@@ -81,10 +84,14 @@ class Peers:
         """The period that `as_of` picks, its window, and what became of its entities."""
         return self._at(as_of=as_of).summary
 
-    def study(self, **fields: Any) -> Any:
+    def study(
+        self, *, progress: Callable[[float], object] | None = None, **fields: Any
+    ) -> Results[PeerStudyResult]:
         """Score the estimates through time: `start`, `end`, `step`, `horizon`, a list as `k`."""
         state, request = self._state, parse(PeerStudyRequest, self._fields | frames.plain(fields))
-        return peers.study(state.table, request, self._backend, LocalRunner())
+        runner = LocalRunner(progress) if progress else LocalRunner()
+        done = peers.study(state.table, request, self._backend, runner)
+        return Results(done.result, done.rows, state.output)
 
     @property
     def _state(self) -> _State:

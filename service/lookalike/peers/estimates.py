@@ -41,13 +41,13 @@ class Section:
     ) -> Self:
         returns = panel.returns_of(period, period - lookback.window + 1, period)
         own, values = Sample.of(returns, lookback.min_periods), panel.features(period)
-        asked = np.arange(values.shape[1]) if asked is None else asked
         groups = None if panel.groups is None else panel.groups[panel.span(period)]
-        gaps = _gaps(values)[asked]
+        gaps = _gaps(values)
         geometry, candidates = panel.reading.geometry, ~np.isnan(own.mean)
         found = nearest(values, geometry, candidates, groups, asked, k, backend)
+        asked = np.arange(len(gaps)) if asked is None else asked
         ungrouped = np.zeros(len(asked), np.bool_) if groups is None else groups[asked] < 0
-        return cls(own, asked, found, gaps, gaps == len(values), ungrouped)
+        return cls(own, asked, found, gaps[asked], gaps[asked] == len(values), ungrouped)
 
     @property
     def seasoned(self) -> Mask:

@@ -7,7 +7,9 @@ import numpy as np
 
 from lookalike.compiled import kernel
 from lookalike.forecast.arrays import Codes, Floats, Ints, Mask
+from lookalike.forecast.folds import nothing_found
 from lookalike.forecast.spaces import Geometry, Space, learn, medians, plain_metric
+from lookalike.peers.mutual import Mutual
 from lookalike.peers.ranks import standings
 from lookalike.search import Backend, Index, Neighbors
 
@@ -17,32 +19,44 @@ def nearest(
     geometry: Geometry,
     candidates: Mask,
     groups: Codes | None,
-    asked: Ints,
+    asked: Ints | None,
     k: int,
     backend: Backend,
 ) -> Neighbors:
     """Up to k peers of each asked entity, among the candidates of its group.
 
     `values`, (features, entities), are overwritten. Entities are places in them, and equal
-    distances go to the earlier place.
+    distances go to the earlier place. With no `asked`, all are, as in a study.
     """
     points, space, unit = _embed(values, geometry)
     pool = np.flatnonzero(candidates if groups is None else candidates & (groups >= 0))
-    k = max(1, min(k, len(pool)))
-    found = Neighbors(
-        np.full((len(asked), k), -1), np.full((len(asked), k), np.inf), np.zeros_like(asked), "cpu"
-    )
+    size, k = len(points if asked is None else asked), max(1, min(k, len(pool)))
+    found = nothing_found(size, k)
     if not len(pool):
         return found
-    lo = hi = None
-    if groups is not None:
-        pool = pool[np.argsort(groups[pool], kind="stable")]
-        lo = np.searchsorted(groups[pool], groups[asked], side="left")
-        hi = np.searchsorted(groups[pool], groups[asked], side="right")
-    index = Index(_rows(points, pool), space.metric, backend)
-    near = index.search(_rows(points, asked), k + 1, lo, hi, space.scales)
-    _others(asked, pool, near.rows, near.distances, unit, found.rows, found.distances, found.counts)
+    if asked is None and groups is None:
+        slots = asked = np.r_[pool, np.flatnonzero(~candidates)]
+        queries = _rows(points, asked)
+        index = Index(queries[: len(pool)], space.metric, Mutual(backend, size, k + 1))
+        near = index.search(queries, k + 1, scales=space.scales)
+    else:
+        slots = np.arange(size)
+        asked = slots if asked is None else asked
+        pool, lo, hi = _ranges(pool, groups, asked)
+        index = Index(_rows(points, pool), space.metric, backend)
+        near = index.search(_rows(points, asked), k + 1, lo, hi, space.scales)
+    given = (asked, slots, pool, near.rows, near.distances / unit)
+    _others(*given, found.rows, found.distances, found.counts)
     return replace(found, device=near.device)
+
+
+def _ranges(pool: Ints, groups: Codes | None, asked: Ints) -> tuple[Ints, Ints | None, Ints | None]:
+    """The pool in order of group, and each asked entity's range of it."""
+    if groups is None:
+        return pool, None, None
+    pool = pool[np.argsort(groups[pool], kind="stable")]
+    lo = np.searchsorted(groups[pool], groups[asked], side="left")
+    return pool, lo, np.searchsorted(groups[pool], groups[asked], side="right")
 
 
 def _embed(values: Floats, geometry: Geometry) -> tuple[Floats, Space, float]:
@@ -57,10 +71,10 @@ def _embed(values: Floats, geometry: Geometry) -> tuple[Floats, Space, float]:
     # equal gaps tie exactly, even when they fall on different features.
     sizes = np.maximum(standings(values), 1)
     count = _common_count(sizes)
-    rows = np.ascontiguousarray(values.T)
     weights = geometry.weights * (count / sizes)
     if geometry.metric in ("euclidean", "manhattan"):
-        return rows, Space(plain_metric(geometry), weights[None]), float(count)
+        return values.T, Space(plain_metric(geometry), weights[None]), float(count)
+    rows = np.ascontiguousarray(values.T)
     weights = geometry.weights if geometry.metric == "mahalanobis" else weights
     space = learn(rows, replace(geometry, scaler="rank", weights=weights, fills=False))
     return space.embed(rows), space, float(count) if geometry.metric == "matrix" else 1.0
@@ -72,28 +86,33 @@ def _common_count(sizes: Ints) -> int:
     return multiple if 4 * len(sizes) * multiple**2 < 2**53 else int(sizes.max())
 
 
+@kernel
 def _rows(points: Floats, places: Ints) -> Floats:
-    whole = len(places) == len(points) and (np.diff(places) == 1).all()
-    return points if whole else points.take(places, axis=0)
+    """`points[places]` in C order, in one pass even if `points` is transposed."""
+    out = np.empty((len(places), points.shape[1]))
+    for i, place in enumerate(places):
+        for j in range(points.shape[1]):
+            out[i, j] = points[np.uint64(place), j]
+    return out
 
 
 @kernel
 def _others(
     asked: Ints,
+    slots: Ints,
     pool: Ints,
     rows: Ints,
     distances: Floats,
-    unit: float,
     out_rows: Ints,
     out_distances: Floats,
     out_counts: Ints,
 ) -> None:
     """Drop each entity itself, which need not come first among its duplicates."""
-    for i in range(len(asked)):
+    for i, slot in enumerate(slots):
         count = 0
         for j in range(rows.shape[1]):
             if rows[i, j] >= 0 and pool[rows[i, j]] != asked[i] and count < out_rows.shape[1]:
-                out_rows[i, count] = pool[rows[i, j]]
-                out_distances[i, count] = distances[i, j] / unit
+                out_rows[slot, count] = pool[rows[i, j]]
+                out_distances[slot, count] = distances[i, j]
                 count += 1
-        out_counts[i] = count
+        out_counts[slot] = count

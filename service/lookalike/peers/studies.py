@@ -30,7 +30,8 @@ from lookalike.specs.times import from_micros
 from lookalike.tables import Table
 from lookalike.work import Evaluation, Runner, Shared
 
-_DATES_PER_THREAD = 4  # in one chunk
+_DATES_PER_THREAD = 8  # in one chunk
+_SCRATCH_BYTES = 30 * 2**20
 
 
 def check(table: Table, request: PeerStudyRequest) -> None:
@@ -57,6 +58,9 @@ def study(
     setting, size = rebuild(backend), _DATES_PER_THREAD * threads.count()
     periods = setting.walk.periods
     chunks = [periods[start : start + size] for start in range(0, len(periods), size)]
+    # Once it has freed a block this large, glibc keeps each date's arrays for the next, where it
+    # would otherwise return them to the system and fault them in again.
+    np.empty(_SCRATCH_BYTES, np.uint8)
     ledger = Ledger(np.zeros((len(KINDS), len(setting.panel.names))))
     losses, rows, device = [], [], "cpu"
     counts: Counter[str] = Counter()
