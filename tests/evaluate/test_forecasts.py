@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from lookalike import forecast
 from lookalike.cache import Cache
 from lookalike.errors import InvalidInputError
-from lookalike.evaluate import period
+from lookalike.evaluate import chunks
 from lookalike.work import CancelledError, LocalRunner
 from tests import naive
 from tests.evaluate.runs import HORIZON, SERIES, run, series
@@ -160,7 +160,7 @@ class Elsewhere:
 def test_chunks_and_processes_change_nothing(target, monkeypatch):
     fitted = fit(series(400, 2), cutoff=day(380), **SERIES, target=target)
     expected, shares = run(fitted, grid=GRID, start=day(0)), []
-    monkeypatch.setattr(period, "_MOST_NEIGHBORS", 1500)
+    monkeypatch.setattr(chunks, "_MOST_KEPT", 1500)
     for runner in (LocalRunner(shares.append), Elsewhere()):
         done = run(fitted, runner, grid=GRID, start=day(0))
         assert done.result == expected.result
@@ -171,7 +171,7 @@ def test_chunks_and_processes_change_nothing(target, monkeypatch):
 
 
 def test_cancelling_stops_at_the_next_chunk(monkeypatch):
-    monkeypatch.setattr(period, "_MOST_NEIGHBORS", 1500)
+    monkeypatch.setattr(chunks, "_MOST_KEPT", 1500)
     shares = []
     with pytest.raises(CancelledError):
         run(fit(series(), **SERIES), LocalRunner(shares.append, lambda: len(shares) == 2))

@@ -8,6 +8,7 @@ import polars as pl
 
 from lookalike.errors import InvalidInputError
 from lookalike.evaluate import calibration
+from lookalike.evaluate.chunks import chunks
 from lookalike.evaluate.grid import Models, search_specs
 from lookalike.evaluate.marks import Marks
 from lookalike.evaluate.panels import panel
@@ -19,14 +20,13 @@ from lookalike.evaluate.verdicts import verdict
 from lookalike.evaluate.walking import Record, walk
 from lookalike.forecast import Fitted, find, series, stored
 from lookalike.forecast.answers import row_keys
-from lookalike.forecast.arrays import Floats, Ints
+from lookalike.forecast.arrays import Floats
 from lookalike.forecast.reasons import reasons
 from lookalike.specs.backtests import BacktestRequest, BacktestResult, Candidate, Verdict
 from lookalike.specs.times import from_micros
 from lookalike.work import Evaluation, Runner, Shared
 
 MOST_CLASSES = 100
-_SPACED_WIDTH = 4  # under `spacing`, searches are about this many times wider
 _PENDING = Verdict(skill=False, headline="", findings=[])
 
 
@@ -45,8 +45,8 @@ def backtest(
     rebuild = partial(Models.rebuild, fitted.table, fitted.spec, fitted.cutoff, request.grid)
     count = len(models.searches) * len(models.pairs)
     tuner = Tuner(fitted, period.positions, count) if count else None
-    parts = []
-    for part, candidates in runner.map(walk, Shared(models, rebuild), _chunks(models, period)):
+    shared, parts = Shared(models, rebuild), []
+    for part, candidates in runner.map(walk, shared, chunks(models, period.positions)):
         parts.append(part)
         if tuner:
             tuner.add(part, candidates)
@@ -66,16 +66,6 @@ def _period(fitted: Fitted, request: BacktestRequest) -> Period:
             f"{len(classes):,}; merge some, or treat a number as a regression."
         )
     return Period.of(fitted, request)
-
-
-def _chunks(models: Models, period: Period) -> list[Ints]:
-    main = models.main
-    searched = [main, *(one.fitted for one in models.searches if one.positions is not None)]
-    features = sum(len(fitted.summary.features) for fitted in searched)
-    width = models.largest_k * (_SPACED_WIDTH if main.spec.spacing else 1)
-    kept = len(main.summary.features) + len(models.searches) * len(models.pairs)
-    kept += 0 if main.history.classes is None else len(main.history.classes)
-    return period.chunks(main, features, width * len(searched) + kept)
 
 
 def _why(fitted: Fitted, period: Period) -> str:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lookalike.compiled import kernel
 from lookalike.forecast import Weighted, prediction, vote
 from lookalike.forecast.arrays import Floats, Ints, Mask
 
@@ -70,6 +71,13 @@ def class_shares(near: Weighted) -> tuple[Ints, Floats]:
     classes, votes = near.found.folds.fitted.history.classes, vote(near)
     assert classes is not None
     shares = np.zeros((len(votes.winners), len(classes)))
-    queries, slots = np.nonzero(votes.shares)
-    shares[queries, votes.classes[queries, slots]] = votes.shares[queries, slots]
+    _by_class(votes.classes, votes.shares, shares)
     return votes.winners, shares
+
+
+@kernel
+def _by_class(classes: Ints, shares: Floats, out: Floats) -> None:
+    for i in range(len(out)):
+        for j in range(classes.shape[1]):
+            if shares[i, j] > 0:
+                out[i, classes[i, j]] = shares[i, j]

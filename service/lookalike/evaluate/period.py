@@ -1,11 +1,10 @@
-"""The rows that a backtest forecasts, and how they are cut into chunks."""
+"""The rows that a backtest forecasts."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from lookalike import threads
 from lookalike.errors import InvalidInputError
 from lookalike.forecast import Fitted
 from lookalike.forecast.arrays import NEVER, Ints
@@ -14,11 +13,6 @@ from lookalike.specs.times import from_micros, to_micros
 
 _WARM_UP_SHARE = 10  # a tenth of the labelled rows
 _WARM_UP_KS = 5
-# A chunk's limits: about a third of a second of scanning, and a few hundred megabytes at most.
-_VALUES_PER_THREAD = 30 * 10**9
-_VALUES_ON_A_GPU = 2 * 10**12
-_NEIGHBORS_PER_THREAD = 2**20
-_MOST_NEIGHBORS = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,23 +40,6 @@ class Period:
         labelled = int(np.count_nonzero(inside & ~np.isnan(history.targets)))
         order = np.lexsort((history.entities[positions], history.times[positions]))
         return cls(positions[order], labelled, int(inside.sum()) - labelled)
-
-    def chunks(self, fitted: Fitted, features: int, neighbors: int) -> list[Ints]:
-        """Each row's searches read that many `features` in all, and keep that many `neighbors`."""
-        history = fitted.history
-        lo, hi = fitted.schedule.usable(history.times[self.positions])
-        if history.groups is not None:
-            groups = history.groups[self.positions].astype(np.int64)
-            lo, hi = fitted.layout.ranges(lo, hi, groups)
-        work = int((hi - lo).sum())
-        route = fitted.backend.route(work, features, history.count, work)
-        if route is not None and route.device != "cpu":
-            values, kept = _VALUES_ON_A_GPU, _MOST_NEIGHBORS
-        else:
-            values = _VALUES_PER_THREAD * threads.count()
-            kept = min(_MOST_NEIGHBORS, _NEIGHBORS_PER_THREAD * threads.count())
-        costs = np.cumsum((hi - lo) * (features / values) + neighbors / kept)
-        return np.split(self.positions, np.flatnonzero(np.diff(costs.astype(np.int64))) + 1)
 
 
 def _default_start(fitted: Fitted) -> int:

@@ -87,18 +87,18 @@ def prediction(near: Weighted) -> Floats:
 
 def vote(near: Weighted) -> Votes:
     """The classification forecast. Among tied classes, the one with the nearest neighbour wins."""
-    names = near.found.folds.fitted.history.classes
-    assert names is not None
-    (size, k), count = near.positions.shape, len(names)
+    history = near.found.folds.fitted.history
+    assert history.classes is not None
+    (size, k), count = near.positions.shape, len(history.classes)
     winners, ties = np.empty(size, np.int64), np.empty(size, np.bool_)
     classes, shares = np.empty((size, k), np.int64), np.zeros((size, k))
 
     def task(part: slice) -> None:
         weights = near.weights[part]
-        classes[part] = np.where(weights > 0, near.targets(part), 0)
+        _classes(history.targets, near.found.positions[part], weights, classes[part])
         _count(classes[part], weights, np.zeros(count), shares[part], winners[part], ties[part])
 
-    near.each(task)
+    near.each(task, _KERNEL_CELLS)
     return Votes(winners, ties, classes, shares)
 
 
@@ -183,6 +183,13 @@ def _invert_cdf(
                 place += 1
                 below += weights[i, order[i, place]]
             out[i, level] = targets[i, order[i, place]] if total > 0 else np.nan
+
+
+@kernel
+def _classes(targets: Floats, positions: Ints, weights: Floats, out: Ints) -> None:
+    for i in range(len(out)):
+        for j in range(out.shape[1]):
+            out[i, j] = np.int64(targets[positions[i, j]]) if weights[i, j] > 0 else 0
 
 
 @kernel

@@ -14,7 +14,7 @@ from lookalike.forecast.fitting import Fitted
 from lookalike.forecast.folds import Folds, Probes
 from lookalike.forecast.spacing import nearest
 
-_SAMPLE = 16
+SAMPLE = 16
 _NEIGHBORS_AT_ONCE = 2**20
 _ENTRY_BYTES = 200
 
@@ -46,7 +46,7 @@ def _usual(folds: Folds, k: int) -> Floats:
     known = fitted.cache.get((fitted.token, "usual", k), lambda: _Usual(size)).distances
     keys = list(zip(folds.lo.tolist(), folds.hi.tolist(), strict=True))
     new = [key for key in keys if key not in known]
-    step = max(1, _NEIGHBORS_AT_ONCE // (_SAMPLE * k))
+    step = max(1, _NEIGHBORS_AT_ONCE // (SAMPLE * k))
     for start in range(0, len(new), step):
         some = new[start : start + step]
         lo, hi = np.array(list(zip(*some, strict=True)))
@@ -55,10 +55,10 @@ def _usual(folds: Folds, k: int) -> Floats:
 
 
 def _measure(fitted: Fitted, lo: Ints, hi: Ints, k: int) -> Floats:
-    ids = np.repeat(np.arange(len(lo)), _SAMPLE)
+    ids = np.repeat(np.arange(len(lo)), SAMPLE)
     # An untimed table's order means nothing, so its sample spans all the rows.
     reach = (hi - lo) // 2 if fitted.timed else hi - lo
-    back = reach[:, None] * np.arange(_SAMPLE) // _SAMPLE
+    back = reach[:, None] * np.arange(SAMPLE) // SAMPLE
     sample = stored(fitted, (hi[:, None] - 1 - back).ravel())
     if fitted.timed:
         ends = np.maximum(lo[ids], fitted.schedule.usable(sample.as_of)[1])
@@ -66,6 +66,6 @@ def _measure(fitted: Fitted, lo: Ints, hi: Ints, k: int) -> Floats:
         ends, k = hi[ids], k + 1  # each row finds itself first
     probes = Probes(sample.values, lo[ids], ends, sample.groups, ids)
     distances = nearest(Folds(fitted, lo, hi), probes, k).distances[:, -1]
-    ordered = np.sort(distances.reshape(len(lo), _SAMPLE))
+    ordered = np.sort(distances.reshape(len(lo), SAMPLE))
     sizes = (ordered < np.inf).sum(axis=1)
     return np.where(sizes > 0, ordered[np.arange(len(lo)), sizes // 2], np.nan)
