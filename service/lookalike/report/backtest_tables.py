@@ -14,8 +14,11 @@ _ALWAYS_SHOWN = {"k", "weights", "scaler", "metric", "refit_every"}
 def scope(result: BacktestResult) -> str:
     """What was scored, in a sentence."""
     entities = f" for {result.entities:,} entities" if result.entities > 1 else ""
+    horizon = result.spec.horizon
+    unit = (" row" if horizon == 1 else " rows") if isinstance(horizon, int) else ""
+    ahead = f", {horizon}{unit} ahead," if horizon else ""
     return (
-        f"{result.rows:,} forecasts{entities} from {words.moment(result.start)} to "
+        f"{result.rows:,} forecasts{entities}{ahead} from {words.moment(result.start)} to "
         f"{words.moment(result.end)}, each from the {result.spec.k} nearest states whose outcomes "
         "were known at the time."
     )
@@ -50,10 +53,10 @@ def comparison(result: BacktestResult) -> Table:
         rows.append(["Tuned on the grid", *errors(result.tuned), "", "", ""])
     for key, one in result.benchmarks.items():
         p_value = words.p_value(result.p_value[key])
-        fared = [_score(result.r2_os[key]), p_value, _outcome(result, key)]
+        fared: list[str | Cell] = [_score(result.r2_os[key]), p_value, _outcome(result, key)]
         rows.append([rival(key, result), *errors(one), *fared])
-    skill = "R² v. it" if result.classes is None else "Skill v. it"
-    return Table(["Forecaster", *measures, skill, "p-value", "The model"], rows)
+    skill = "Model's R²" if result.classes is None else "Model's skill"
+    return Table(["Forecaster", *measures, skill, "p-value", "Result"], rows)
 
 
 def candidates(result: BacktestResult) -> Table:
@@ -131,5 +134,5 @@ def _score(r2: float | None) -> Cell:
 def _outcome(result: BacktestResult, key: str) -> Cell:
     r2 = result.r2_os[key]
     if r2 is None or r2 <= 0:
-        return Cell("did no better" if not r2 else "lost", "bad")
-    return Cell("won", "good") if beats(result, key) else Cell("led, may be luck")
+        return Cell("no better" if not r2 else "model lost", "bad")
+    return Cell("model won", "good") if beats(result, key) else Cell("may be luck")

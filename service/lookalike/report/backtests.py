@@ -31,7 +31,7 @@ def _figures(result: BacktestResult) -> list[Figure]:
     against = f"against {benchmark_name('mean', result.task)}"
     figures = [
         Figure(tables.skill_name(result), words.signed(result.r2_os["mean"]), against),
-        Figure("p-value", words.p_value(result.p_value["mean"]), "of no lead over it"),
+        Figure("p-value", words.p_value(result.p_value["mean"]), "evidence below 0.05"),
     ]
     if result.accuracy is not None:
         majority = words.percent(result.benchmarks["majority"].accuracy)
