@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from lookalike import Model
-from lookalike.errors import LookalikeError
+from lookalike.errors import InvalidInputError, LookalikeError
 from tests.bars import STATES, bars
 from tests.server.live import in_thread
 
@@ -99,6 +99,11 @@ def test_a_whole_life_matches(client):
             assert_frame_equal(client.neighbors("life", as_of=as_of), model.neighbors(as_of=as_of))
     assert model.neighbors()["query"].to_list() == [0, 0, 0]
     assert model.neighbors(as_of="2015-01-02")["reason"].is_not_null().to_list() == [True]
+
+
+def test_a_file_with_two_readings_is_invalid_input_through_a_server_too(client):
+    with pytest.raises(InvalidInputError, match="date_order"):
+        client.upload("doubt", b"Date,x\n01/02/2020,1\n", time="Date")
 
 
 def test_each_class_among_the_neighbors_has_a_column_of_probabilities():

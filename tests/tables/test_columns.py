@@ -212,3 +212,9 @@ def test_a_stray_in_json_is_named():
 )
 def test_a_market_files_usual_columns_are_found(body, expected):
     assert read_market_file(body.encode(), ReadOptions())[1] == MarketColumns(*expected)
+
+
+def test_quoted_whole_numbers_are_codes_unless_the_fractions_are_quoted_too():
+    row = '[{"close": %s, "volume": "4200", "code": "0700"}]'
+    assert load(row % '"1.5"').frame.row(0) == (1.5, 4200, "0700")
+    assert load(row % "1.5").frame.row(0) == (1.5, "4200", "0700")

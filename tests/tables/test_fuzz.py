@@ -19,6 +19,7 @@ SEEDS = [
     b"Date,Close,ok\n2025-03-03 00:00:00-05:00,1%,true\n2025-03-04T00:00Z,2%,false\n",
     b"A\n,x\n192607,1\n192608,2\n\nB\n,x\n1927,3\n",
     b"Date,Close\n1640995200000,1\n1640998800000,2\n",
+    b"Date;%b\n2020-01-13%b\n" % (b";".join(b"c%d" % at for at in range(18)), b";1,5;2%;1.234" * 6),
 ]
 PIECES = [
     *(bytes([byte]) for byte in b"\0\xff\n\r\t ,;|\"'.-+:%[]{}\\*^$019eTZ"),

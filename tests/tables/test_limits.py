@@ -54,6 +54,26 @@ def test_a_small_body_that_decodes_past_the_limit_is_refused(kind):
         read(SMALL_BUT_VAST[kind], ReadOptions(), limits=LIMITS)
 
 
+def varint(number):
+    """Four bytes of Thrift, whatever the number, so that nothing else in a footer moves."""
+    number *= 2
+    return bytes(
+        [number & 127 | 128, number >> 7 & 127 | 128, number >> 14 & 127 | 128, number >> 21]
+    )
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_a_parquet_footer_that_lies_is_caught_before_decoding(monkeypatch, version):
+    honest = parquet(LONG_TEXT, use_dictionary=False, compression="zstd", data_page_version=version)
+    size = pq.read_metadata(io.BytesIO(honest)).row_group(0).total_byte_size
+    forged = honest.replace(varint(size), varint(1000))
+    assert pq.read_metadata(io.BytesIO(forged)).row_group(0).total_byte_size == 1000
+    assert read(forged, ReadOptions()).frame.height == 5000
+    monkeypatch.delattr(pq.ParquetFile, "read")
+    with pytest.raises(TooLargeError, match="1,000,000 bytes"):
+        read(forged, ReadOptions(), limits=LIMITS)
+
+
 def test_text_decoded_in_batches_is_whole():
     table = pa.table({"s": [f"word {at % 7}" for at in range(5000)], "x": range(5000)})
     frame = read(parquet(table), ReadOptions(), limits=LIMITS).frame

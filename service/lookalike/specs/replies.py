@@ -27,7 +27,8 @@ class Problem(BaseModel):
 
     @classmethod
     def of(cls, error: LookalikeError) -> Self:
-        return cls.saying(error.status, str(error), type(error).__name__)
+        kind = next(k for k in type(error).__mro__ if k.__module__ == LookalikeError.__module__)
+        return cls.saying(error.status, str(error), kind.__name__)
 
     @classmethod
     def saying(cls, status: int, detail: str, code: str | None = None) -> Self:

@@ -6,6 +6,7 @@ import struct
 import zipfile
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,10 @@ import polars as pl
 
 from lookalike.errors import InvalidInputError
 from lookalike.specs.datasets import ReadLimits, ReadOptions
-from lookalike.tables import layout
+from lookalike.tables import layout, parquet_pages
 from lookalike.tables.limits import check_bytes, check_shape
 from lookalike.tables.table import Cells, column_names, listed, quoted
 
-_DICTIONARY_ENCODINGS = {"PLAIN_DICTIONARY", "RLE_DICTIONARY"}
 _SPREADSHEET_CELL_BYTES = 32  # the library holds every cell between the outermost ones
 
 
@@ -32,16 +32,16 @@ def read_parquet(body: bytes, limits: ReadLimits) -> pl.DataFrame:
     groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
     rows = max(footer.num_rows, sum(group.num_rows for group in groups))
     check_shape(rows, len(schema), limits)
-    check_bytes(sum(group.total_byte_size for group in groups), limits)
-    # The footer gives the size of text as encoded, which repetition can make a thousandth of the
+    used = _check_pages(body, groups, len(schema), limits)
+    # A page gives the size of text as encoded, which repetition can make a thousandth of the
     # truth. So dictionaries are kept as they are, and shared prefixes are decoded in batches.
     encodings = {
-        column.path: {name for group in groups for name in group.column(at).encodings}
+        column.path: used[at]
         for at, column in enumerate(file.schema)
         if column.physical_type in ("BYTE_ARRAY", "FIXED_LEN_BYTE_ARRAY")
     }
-    prefixed = [name for name, used in encodings.items() if "DELTA_BYTE_ARRAY" in used]
-    coded = [name for name, used in encodings.items() if used & _DICTIONARY_ENCODINGS]
+    prefixed = [name for name, some in encodings.items() if parquet_pages.SHARED_PREFIXES in some]
+    coded = [name for name, some in encodings.items() if some & parquet_pages.DICTIONARY_ENCODINGS]
     table = pq.ParquetFile(source, metadata=footer, read_dictionary=coded).read(
         [name for name in schema.names if name not in prefixed]
     )
@@ -50,6 +50,25 @@ def read_parquet(body: bytes, limits: ReadLimits) -> pl.DataFrame:
         columns = [(text if name in prefixed else table)[name] for name in schema.names]
         table = pa.table(columns, names=schema.names)
     return _to_polars(table, limits)
+
+
+def _check_pages(
+    body: bytes, groups: list[Any], width: int, limits: ReadLimits
+) -> list[set[int | None]]:
+    """Size the file by its pages, since the footer may lie. Returns each column's encodings."""
+    used: list[set[int | None]] = [set() for _ in range(width)]
+    cells = stored = decompressed = 0
+    for group, at in product(groups, range(width)):
+        chunk = group.column(at)
+        cells += max(0, chunk.num_values)
+        check_bytes(8 * cells, limits)
+        for page in parquet_pages.pages(body, chunk):
+            stored, decompressed = stored + page.stored, decompressed + page.decompressed
+            check_bytes(decompressed, limits)
+            if stored > len(body):
+                raise ValueError("its pages overlap, or pass its end")
+            used[at].add(page.encoding)
+    return used
 
 
 def read_arrow(body: bytes, limits: ReadLimits) -> pl.DataFrame:

@@ -8,7 +8,7 @@ import polars as pl
 
 from lookalike.errors import InvalidInputError
 from lookalike.specs.datasets import ColumnInfo, ColumnType, DateOrder, DecimalMark, ReadOptions
-from lookalike.tables import dates, numbers
+from lookalike.tables import dates, numbers, wide
 from lookalike.tables.conventions import MISSING_TEXT
 from lookalike.tables.dates import AmbiguousError, as_text
 from lookalike.tables.table import Cells, quoted, split_list
@@ -30,6 +30,7 @@ class _Context:
     final: bool = False  # whether the other columns have been heard
     decimal: DecimalMark | None = None  # what they agree on
     order: DateOrder | None = None
+    quotes_numbers: bool = False  # whether one of them held its numbers as text
 
 
 def type_columns(
@@ -43,9 +44,13 @@ def type_columns(
     context = _Context(cells, options, time, entity)
     done: dict[str, Typed] = {}
     doubtful = []
-    for column in cells.frame:
+    columns = [_blanked(column, known.get(column.name), context) for column in cells.frame]
+    sure = _sure_numbers(columns, known, context)
+    for column in columns:
         try:
-            done[column.name] = _type(column, known.get(column.name), context)
+            done[column.name] = _type(
+                column, known.get(column.name), context, sure.get(column.name)
+            )
         except AmbiguousError:
             doubtful.append(column)
     marks = {info.decimal for _, info in done.values()} - {None}
@@ -55,6 +60,10 @@ def type_columns(
         final=True,
         decimal=marks.pop() if len(marks) == 1 else None,
         order=orders.pop() if len(orders) == 1 else None,
+        quotes_numbers=any(
+            c.dtype == pl.String and c.name in done and done[c.name][1].type == "number"
+            for c in columns
+        ),
     )
     done.update({c.name: _type(c, known.get(c.name), context) for c in doubtful})
     return [_with_file_mark(done[name], context.decimal) for name in cells.frame.columns]
@@ -68,15 +77,42 @@ def _with_file_mark(typed: Typed, decimal: DecimalMark | None) -> Typed:
     return typed
 
 
-def _type(column: pl.Series, known: ColumnInfo | None, context: _Context) -> Typed:
+def _missing_words(known: ColumnInfo | None, context: _Context) -> tuple[str, ...]:
     words = (*split_list(context.options.missing), *context.cells.missing_words)
-    words = tuple(dict.fromkeys((*words, *(known.missing_words if known else ()))))
+    return tuple(dict.fromkeys((*words, *(known.missing_words if known else ()))))
+
+
+def _blanked(column: pl.Series, known: ColumnInfo | None, context: _Context) -> pl.Series:
+    words = _missing_words(known, context)
     if isinstance(column.dtype, pl.Categorical | pl.Enum | pl.Time):
         column = column.cast(pl.String)
     if words and column.dtype == pl.String and column.name != context.entity:
         column = column.set(column.str.strip_chars().is_in(words), None)
+    return column
+
+
+def _sure_numbers(
+    columns: list[pl.Series], known: Mapping[str, ColumnInfo], context: _Context
+) -> dict[str, Typed]:
+    """What `_type` would find, found quicker, for the columns that leave no doubt."""
+    others = {context.time, *(name for name, info in known.items() if info.type != "number")}
+    texts = [c for c in columns if c.dtype == pl.String and c.name not in others]
+    given, typed = context.options.decimal, context.cells.typed
+    return {
+        values.name: _number_column(values, given or mark, signs)
+        for values, mark, signs in wide.sure_numbers(texts)
+        if (given in (None, mark) if mark else not typed)
+    }
+
+
+def _type(
+    column: pl.Series, known: ColumnInfo | None, context: _Context, sure: Typed | None = None
+) -> Typed:
+    words = _missing_words(known, context)
     kind = "time" if column.name == context.time else known and known.type
-    values, info = _convert(column, kind, known, context) if kind else _infer(column, context)
+    values, info = sure or (
+        _convert(column, kind, known, context) if kind else _infer(column, context)
+    )
     if words and info.type == "number":
         sentinels = pl.Series(words).cast(pl.Float64, strict=False).drop_nulls()
         values = values.set(values.is_in(sentinels.to_list()), None)
@@ -134,11 +170,14 @@ def _infer(column: pl.Series, context: _Context) -> Typed:
 
 
 def _holds_codes(present: pl.Series, context: _Context) -> bool:
-    """Digits that name something: 0700, or any that a typed format chose to store as text."""
-    if context.cells.typed and (
-        present.str.contains(r"^-?\d+$").all() or not present.str.contains(r"\d").any()
-    ):
+    """Digits that name something: 0700, or any that a typed format singles out as text."""
+    if context.cells.typed and not present.str.contains(r"\d").any():
         return True
+    if context.cells.typed and present.str.contains(r"^-?\d+$").all():
+        if not context.final:
+            raise AmbiguousError("The other columns will tell whether these are codes.")
+        if not context.quotes_numbers:
+            return True
     padded = present.str.contains(r"^\s*0\d+\s*$").any()
     return padded and not present.str.contains(r"\d[.,]\d").any()
 
@@ -222,8 +261,12 @@ def _numbers(
             differ = (readings["."].values != readings[","].values).arg_true()
             mark = _settle_mark(text, differ[0], known, context) if differ.len() else None
             reading = readings[mark or "."]
-    read_as = ("numbers with a decimal comma" if mark == "," else "numbers", *reading.marks)
-    return _typed(_finite(reading.values), "number", "; ".join(read_as), decimal=mark)
+    return _number_column(reading.values, mark, reading.marks)
+
+
+def _number_column(values: pl.Series, mark: DecimalMark | None, signs: tuple[str, ...]) -> Typed:
+    read_as = ("numbers with a decimal comma" if mark == "," else "numbers", *signs)
+    return _typed(_finite(values), "number", "; ".join(read_as), decimal=mark)
 
 
 def _settle_mark(
@@ -250,8 +293,7 @@ def _point(values: pl.Series, context: _Context) -> DecimalMark | None:
     """Fractions that the CSV library parsed were written with a decimal point."""
     if context.cells.separator is None:
         return None
-    first = values.head(_SAMPLE)
-    return "." if (first != first.floor()).any() else None
+    return "." if (values.head(_SAMPLE).to_numpy() % 1 > 0).any() else None
 
 
 def _finite(values: pl.Series) -> pl.Series:

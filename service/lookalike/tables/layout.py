@@ -258,10 +258,12 @@ def _gather(
     ragged = widths < needed
     columns = []
     if not ragged.any():
+        cells, gathered = page.cells.set(blank := page.cells == "", None), np.zeros_like(filled)
+        present = ~blank.to_numpy()
         for at in range(min(len(names), widths.min(initial=len(names)))):
-            column = page.cells.gather(starts + at)
-            columns.append(column.set(column == "", None))
-        ragged = filled > sum(column.is_not_null().to_numpy().astype(int) for column in columns)
+            columns.append(cells.gather(starts + at))
+            gathered += present[starts + at]
+        ragged = filled > gathered
     if ragged.any():
         at = int(ragged.argmax())
         raise InvalidInputError(

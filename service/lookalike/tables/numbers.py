@@ -17,6 +17,11 @@ _SPELLINGS: dict[DecimalMark, str] = {
 }
 # A plain number that a decimal-comma file would mean differently, or in the same way.
 _UNDECIDED = r"^\s*[+-]?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})\s*$"
+SIGNS = (
+    ("currency signs dropped", CURRENCY),
+    ("percentages divided by 100", "%"),
+    ("K, M, B and T multiplied out", "[0-9] ?(?:[KkMBT]|bn)$"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +46,7 @@ def readings(text: pl.Series, thorough: bool = False) -> dict[DecimalMark, Readi
             return {mark: Reading(values, pl.Series(dtype=pl.UInt32))}
     text = blank_missing(text)
     bare = _undecorated(text)
-    marks = tuple(
-        mark
-        for mark, pattern in (
-            ("currency signs dropped", CURRENCY),
-            ("percentages divided by 100", "%"),
-            ("K, M, B and T multiplied out", "[0-9] ?(?:[KkMBT]|bn)$"),
-        )
-        if text.str.contains(pattern).any()
-    )
+    marks = tuple(sign for sign, pattern in SIGNS if text.str.contains(pattern).any())
     return {mark: _read(bare, mark, marks) for mark in _SPELLINGS}
 
 
