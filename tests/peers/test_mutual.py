@@ -18,8 +18,8 @@ def points(kind):
         return values[random.integers(150, size=len(values))]
     if kind == "outliers":
         return values * np.exp(3 * random.standard_normal((len(values), 1))) + 1e6
-    if kind == "unrepresentative sample":
-        values[::10] *= 0.01
+    if kind == "a tight cluster":
+        values[::2] = 1 + 1e-4 * values[::2]
     return values
 
 
@@ -38,7 +38,7 @@ def proposals(monkeypatch):
         ("ties", 11),
         ("duplicates", 11),
         ("outliers", 11),
-        ("unrepresentative sample", 11),
+        ("a tight cluster", 11),
     ],
 )
 def test_it_finds_what_a_float64_scan_finds(kind, k, proposals):
