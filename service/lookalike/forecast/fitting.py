@@ -1,6 +1,6 @@
 """A spec and a table to a fitted model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import compress
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from lookalike.cache import Cache
 from lookalike.errors import InvalidInputError
+from lookalike.forecast.arrays import Ints
 from lookalike.forecast.columns import Columns
 from lookalike.forecast.history import History, arrange
 from lookalike.forecast.moments import Blocks, Moments
@@ -77,12 +78,15 @@ def fit(
 ) -> Fitted:
     """Fit `spec`, using only what was known by `cutoff`."""
     _check_table(table, spec, cutoff)
-    columns = Columns(table, spec, Timeline.of(table))
+    bars, numbers = _bars(table, spec)
+    columns = Columns(bars, spec, Timeline.of(bars))
     features, fills = columns.feature_names, spec.missing == "median"
     geometry = Geometry.of(
         features, spec.scaler, spec.metric, spec.feature_weights, spec.matrix, fills
     )
     history = arrange(columns, None if cutoff is None else to_micros(cutoff))
+    if numbers is not None:
+        history = replace(history, rows=numbers[history.rows])
     _check_history(history, spec)
     schedule = Schedule.of(history.usable_at, spec)
     blocks = Blocks.of(history.values[: history.count])
@@ -124,6 +128,18 @@ def fit(
     )
     fitted.check_k(spec.k)
     return fitted
+
+
+def _bars(table: Table, spec: ModelSpec) -> tuple[Table, Ints | None]:
+    """The table without rows that have no price, and the others' `row` numbers if any went.
+
+    Vendors list holidays as empty rows. They are not bars, so no lookback or horizon counts them.
+    """
+    prices = table.frame[table.resolve(spec.states.price)] if spec.states else None
+    if prices is None or not 0 < prices.null_count() < len(prices):
+        return table, None
+    numbers = prices.is_not_null().arg_true()
+    return replace(table, frame=table.frame[numbers]), numbers.to_numpy().astype(np.int64)
 
 
 def _check_table(table: Table, spec: ModelSpec, cutoff: datetime | None) -> None:
