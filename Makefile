@@ -32,7 +32,7 @@ bench: .venv/installed-dev .venv/kernels
 gpu-check: .venv/installed-dev .venv/kernels
 	$(BIN)/pytest tests/search
 	$(BIN)/python -m benchmarks.gpu $(ARGS)
-	$(BIN)/python -m benchmarks.backtest --device cuda
+	$(BIN)/python -m benchmarks.backtest --device cuda --no-sklearn
 
 # Numba's cache does not notice a change to a helper that a kernel takes from another file.
 .venv/kernels: $(shell grep -rlE --include='*.py' '@(leaf|inlined|intrinsic)' service) | $(BIN)/python

@@ -1,6 +1,6 @@
 """A walk-forward backtest beside a scikit-learn Pipeline loop, and a grid of k beside one k.
 
-python benchmarks/backtest.py [--rows 200000] [--device cpu] [--data gaussian] [--no-sklearn]
+python -m benchmarks.backtest [--rows 200000] [--device cpu] [--data gaussian] [--no-sklearn]
 """
 
 import argparse
@@ -9,8 +9,8 @@ import time
 
 import numpy as np
 import polars as pl
-from workloads import gaussian, market_like
 
+from benchmarks.workloads import gaussian, market_like
 from lookalike import forecast, threads
 from lookalike.cache import Cache
 from lookalike.evaluate import backtest

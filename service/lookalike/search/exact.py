@@ -20,7 +20,7 @@ _NO_MIX = np.empty((0, 0))
 _ALL = np.empty((0, 0), np.int32)  # In place of candidates: every row in range.
 _FETCH_AHEAD = 12
 _VALUES_PER_THREAD = 1_000_000
-RANK = 1_500_000
+_RANKED_PER_THREAD = 1_500_000
 
 
 def rank(
@@ -28,7 +28,7 @@ def rank(
 ) -> None:
     """Write each query's nearest candidates to `out`."""
     per_query = candidates.shape[1] * (rows.shape[1] + 32)
-    parts = threads.slices(len(candidates), RANK // per_query)
+    parts = threads.slices(len(candidates), _RANKED_PER_THREAD // per_query)
     threads.run(lambda some: _run(rows, metric, queries.pick(some), candidates[some], out), parts)
 
 
@@ -39,9 +39,7 @@ def stream(rows: Floats, metric: Metric, queries: Queries, out: Found) -> None:
     parts = workers // len(lengths)
     if parts <= 1:
         chunks = share(lengths, 4 * workers if workers > 1 else 1)
-        threads.run(
-            lambda some: _run(rows, metric, queries.pick(some), _ALL, out), chunks
-        )
+        threads.run(lambda some: _run(rows, metric, queries.pick(some), _ALL, out), chunks)
         return
 
     def nearest_in(part: int) -> Integers:

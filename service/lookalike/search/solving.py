@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from lookalike import threads
 from lookalike.search import exact
 from lookalike.search.engine import Engine
 from lookalike.search.queries import Found, Queries
@@ -10,7 +9,6 @@ from lookalike.search.space import Space
 
 _CANDIDATES_AT_ONCE = 1 << 23
 _WIDENING, _ROUNDS = 16, 3
-OVERLAP = 0
 
 
 class Solver:
@@ -28,13 +26,8 @@ class Solver:
         if len(keys) > 1 and (keys[1:] < keys[:-1]).any():
             queries = queries.pick(np.argsort(keys))
         step = max(1, _CANDIDATES_AT_ONCE // self._counts[turn])
-        step = min(step, OVERLAP) if OVERLAP else step
-        chunks = [queries.pick(slice(start, start + step)) for start in range(0, len(keys), step)]
-        if OVERLAP:
-            threads.run(lambda some: self._try(some, turn), chunks)
-            return
-        for some in chunks:
-            self._try(some, turn)
+        for start in range(0, len(keys), step):
+            self._try(queries.pick(slice(start, start + step)), turn)
 
     def _try(self, queries: Queries, turn: int) -> None:
         space, out, slots = self._space, self._out, queries.slots

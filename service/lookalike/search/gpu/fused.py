@@ -21,7 +21,6 @@ from lookalike.search.space import Batch, Rounding, Space, float32_rounding
 _QUERY_FIELDS, _TILE_FIELDS = kernels.QUERY_FIELDS.value, kernels.TILE_FIELDS.value
 LANES = (1024, 4096)  # Selection needs a few lanes for each row that it keeps.
 MOST_CANDIDATES = 2048
-TUNE: dict[str, Any] = {}
 
 
 @dataclass(frozen=True)
@@ -36,20 +35,18 @@ class Shape:
     @property
     def queries(self) -> int:
         """Per tile. Tiles of wide queries are smaller, to fit 99 KB of shared memory."""
-        return (
-            16
-            if self.few or self.manhattan
-            else TUNE.get("queries", 128 if self.width <= 64 else 64)
-        )
+        if self.few or self.manhattan:
+            return 16
+        return 128 if self.width <= 64 else 64
 
     @property
     def rows(self) -> int:
-        return TUNE.get("rows", 128 if self.manhattan else 64)
+        return 128 if self.manhattan else 64
 
     @property
     def block(self) -> int:
         """Rows that one program scores again."""
-        return max(8, TUNE.get("block", 2048) // max(8, self._chunk(128)))
+        return 2048 // max(8, self._chunk(128))
 
     def options(self, half: Any = tl.bfloat16) -> dict[Any, dict[str, Any]]:
         """Each kernel's compile-time arguments, in their order, and its launch options."""
@@ -58,9 +55,9 @@ class Shape:
         picking["num_warps"] = 4 if self.lanes == LANES[0] else 8
         return {
             kernels.group_minima: {
-                "WIDTH": width, "CHUNK": max(16, self._chunk(TUNE.get("chunk", 64))), "ROWS": rows,
+                "WIDTH": width, "CHUNK": max(16, self._chunk(64)), "ROWS": rows,
                 "QUERIES": self.queries, "MANHATTAN": manhattan, "HALF": half,
-                "num_warps": TUNE.get("warps", 4), "num_stages": TUNE.get("stages", 3 if width <= 64 else 2),
+                "num_warps": 4, "num_stages": 3 if width <= 64 else 2,
             },
             kernels.pick_groups: picking,
             kernels.score_groups: {
@@ -121,7 +118,7 @@ class FusedEngine:
         room = int(count + extra + 5 * math.sqrt(extra) + 6)
         # Deeper groups mean fewer minima to write and read, but more rows to score again.
         span = max(1, int(batch.hi.max() - batch.lo.min()))
-        depth = 1 + int(TUNE.get("depth", 1) * math.sqrt(3 * span / (count * (self._width + 3))))
+        depth = 1 + int(math.sqrt(3 * span / (count * (self._width + 3))))
         per_query = 4 * (max(span // depth, room * depth) + 2 * room + self._width + 512)
         at_once = max(1, self._rows.workspace // per_query)
         chunks = batch.chunks(at_once)
