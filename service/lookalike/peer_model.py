@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 from lookalike import frames, peer_frames, peers, tables
 from lookalike.errors import NotFoundError
 from lookalike.model import _backend, _read
 from lookalike.peers.answers import answer
-from lookalike.peers.panel import Panel
+from lookalike.peers.panel import Panel, Reading
 from lookalike.results import Results
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.peers import (
@@ -26,8 +27,12 @@ from lookalike.work import LocalRunner
 @dataclass(frozen=True)
 class _State:
     table: tables.Table
-    panel: Panel
+    spec: PeerModelSpec
     output: frames.Output
+
+    @cached_property
+    def panel(self) -> Panel:
+        return Panel.of(self.table, self.spec)
 
 
 class Peers:
@@ -59,7 +64,8 @@ class Peers:
         """Take a table or a file. `options` are those of an upload: `time`, `entity`, ..."""
         table = _read(data, parse(ReadOptions, frames.with_index_keys(data, options)))
         output = self._output or frames.kind_of(data) or "polars"
-        self._current = _State(table, Panel.of(table, self.spec), output)
+        Reading.of(table, self.spec)
+        self._current = _State(table, self.spec, output)
         return self
 
     def estimates(self, *, as_of: Any = None, entities: Any = None) -> Any:

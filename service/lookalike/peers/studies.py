@@ -30,7 +30,8 @@ from lookalike.specs.times import from_micros
 from lookalike.tables import Table
 from lookalike.work import Evaluation, Runner, Shared
 
-_DATES_PER_THREAD = 8  # in one chunk
+_RETURNS_PER_THREAD = 10_000_000  # in the windows of one chunk: about a second's work
+_FEWEST_CHUNKS = 8
 _SCRATCH_BYTES = 30 * 2**20
 
 
@@ -55,9 +56,8 @@ def study(
     """Estimate at each date from what was known then, and score against what followed."""
     check(table, request)
     rebuild = functools.partial(Setting.of, table, request)
-    setting, size = rebuild(backend), _DATES_PER_THREAD * threads.count()
-    periods = setting.walk.periods
-    chunks = [periods[start : start + size] for start in range(0, len(periods), size)]
+    setting = rebuild(backend)
+    chunks = _chunks(setting)
     # Once it has freed a block this large, glibc keeps each date's arrays for the next, where it
     # would otherwise return them to the system and fault them in again.
     np.empty(_SCRATCH_BYTES, np.uint8)
@@ -73,6 +73,15 @@ def study(
             ledger.add(visit.holdings)
     result = _result(setting, np.array(losses), ledger, StudyCoverage(**counts), device)
     return Evaluation(result, pl.concat(rows))
+
+
+def _chunks(setting: Setting) -> list[range]:
+    """Threads wait for each other at a chunk's end, but only there can the work be cancelled."""
+    periods, workers = setting.walk.periods, threads.count()
+    returns = int(np.diff(setting.panel.starts).max()) * setting.walk.lookback.window
+    each = min(_RETURNS_PER_THREAD // returns, len(periods) // (_FEWEST_CHUNKS * workers))
+    size = max(1, each) * workers
+    return [periods[start : start + size] for start in range(0, len(periods), size)]
 
 
 def _result(
