@@ -17,7 +17,7 @@ class InvalidInputError(LookalikeError, ValueError):
 
 
 class NotFoundError(LookalikeError, LookupError):
-    """No dataset, model, version or job has that name."""
+    """No dataset, model, version, job or upload has that name."""
 
     status = 404
 

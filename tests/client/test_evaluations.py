@@ -81,8 +81,7 @@ def test_studies_match_through_the_async_client(live):
     local, remote = Peers(**SPEC).fit(PANEL, **KEYS).study(k=[5, 3], step=6), asyncio.run(study())
     assert remote.result.model_dump() == local.result.model_dump()
     assert_frame_equal(remote.rows, local.rows)
-    assert remote.result.verdict.headline in repr(remote)
-    assert "<html" in remote.report()
+    assert (repr(remote), remote.report()) == (repr(local), local.report())
 
 
 def test_what_only_the_work_finds_is_raised_as_in_process(live):

@@ -5,7 +5,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from lookalike import Client, Model
-from lookalike.errors import TooLargeError, UnreachableError
+from lookalike.errors import StorageError, TooLargeError, UnreachableError
 from lookalike.server import uploads
 from tests.bars import STATES, bars
 from tests.server.live import PLAIN_HTTP, in_thread
@@ -61,6 +61,15 @@ def test_an_upload_is_written_only_whole_and_only_once(server):
     assert piece(server, "u", 3, 6, b"\n2\n").status_code == 204
     assert [write(content=b"x"), write(), write()] == [413, 200, 404]
     assert server.client.rows("a")["x"].to_list() == [1, 2]
+
+
+def test_an_upload_that_fills_the_disk_is_dropped(server, monkeypatch):
+    def full(*_):
+        raise StorageError("No space left on device.")
+
+    piece(server, "u", 0, 6, b"x")
+    monkeypatch.setattr(uploads._Upload, "write", full)
+    assert [piece(server, "u", 1, 6, b"x").status_code for _ in range(2)] == [507, 404]
 
 
 def test_uploads_are_limited_and_an_abandoned_one_makes_room(tmp_path, monkeypatch):

@@ -54,6 +54,14 @@ def test_a_small_body_that_decodes_past_the_limit_is_refused(kind):
         read(SMALL_BUT_VAST[kind], ReadOptions(), limits=LIMITS)
 
 
+@pytest.mark.parametrize("pack", [lambda text: gzip.compress(text.encode()), zipped])
+def test_only_a_small_file_may_expand_hundreds_of_times(pack):
+    body = pack("x\n" + "1\n" * 100_000)
+    assert read(body, ReadOptions()).frame.height == 100_000
+    with pytest.raises(TooLargeError, match="expands more than 250 times"):
+        read(body, ReadOptions(), limits=LIMITS)
+
+
 def varint(number):
     """Four bytes of Thrift, whatever the number, so that nothing else in a footer moves."""
     number *= 2

@@ -31,15 +31,21 @@ class Service:
         self.budget = Budget(settings.max_in_flight_bytes)
         self.uploads = Uploads(settings)
         self._answering = ThreadPoolExecutor(max(8, 2 * threads.count()), "lookalike-query")
+        self._building = ThreadPoolExecutor(max(2, threads.count()), "lookalike-reply")
 
     def answer(self, work: Callable[[], T]) -> asyncio.Future[T]:
         """Run a query on threads of its own, where no waiting write can hold it up."""
         return asyncio.get_running_loop().run_in_executor(self._answering, work)
 
+    def build(self, work: Callable[[], T]) -> asyncio.Future[T]:
+        """Make a reply that may take gigabytes, such as a matrix, with few others at once."""
+        return asyncio.get_running_loop().run_in_executor(self._building, work)
+
     def close(self) -> None:
         self.jobs.close()
         self.uploads.close()
         self._answering.shutdown()
+        self._building.shutdown()
         self.store.close()
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import IO
 
-from lookalike.errors import BusyError, ConflictError, NotFoundError, TooLargeError
+from lookalike.errors import BusyError, ConflictError, NotFoundError, StorageError, TooLargeError
 from lookalike.server.settings import Settings
 from lookalike.specs.requests import Piece
 from lookalike.store.database import disk_errors
@@ -53,7 +53,11 @@ class Uploads:
             fits = piece.offset <= upload.received and piece.offset + len(content) <= upload.size
             if piece.size != upload.size or not fits:
                 raise _out_of_step(upload)
-            await asyncio.to_thread(upload.write, piece.offset, content)
+            try:
+                await asyncio.to_thread(upload.write, piece.offset, content)
+            except StorageError:
+                self._drop(upload_id)  # or it would keep the disk full
+                raise
 
     def size(self, upload_id: str) -> int:
         return self._find(upload_id).size

@@ -15,7 +15,7 @@ import polars as pl
 from lookalike.errors import InvalidInputError
 from lookalike.specs.datasets import ReadLimits, ReadOptions
 from lookalike.tables import layout, parquet_pages
-from lookalike.tables.limits import check_bytes, check_shape
+from lookalike.tables.limits import check_bytes, check_packed, check_shape
 from lookalike.tables.table import Cells, column_names, listed, quoted
 
 _SPREADSHEET_CELL_BYTES = 32  # the library holds every cell between the outermost ones
@@ -227,7 +227,7 @@ def _page(text: pl.DataFrame, exact: pl.DataFrame) -> layout.Page:
 
 def open_zip(body: bytes, limits: ReadLimits) -> zipfile.ZipFile:
     archive = zipfile.ZipFile(io.BytesIO(body))
-    check_bytes(sum(member.file_size for member in archive.infolist()), limits)
+    check_packed(sum(member.file_size for member in archive.infolist()), len(body), limits)
     return archive
 
 

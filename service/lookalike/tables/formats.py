@@ -14,13 +14,12 @@ from lookalike.errors import InvalidInputError, LookalikeError
 from lookalike.specs.datasets import ReadLimits, ReadOptions
 from lookalike.tables import binary
 from lookalike.tables.delimited import read_delimited
-from lookalike.tables.limits import check_bytes
+from lookalike.tables.limits import check_bytes, check_packed
 from lookalike.tables.objects import read_json
 from lookalike.tables.table import Cells, listed, quoted
 
 # Other code pages cannot be told from cp1252 by the few letters that a price file has.
 _ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_BEST_DEFLATE_RATIO = 1032
 _FORMATS = "send CSV, JSON, JSON Lines, xlsx, Parquet or an Arrow stream, plain or in gzip or zip"
 
 
@@ -80,10 +79,9 @@ def _damage(kind: str) -> Iterator[None]:
 
 
 def _gunzip(body: bytes, limits: ReadLimits) -> bytes:
-    if len(body) * _BEST_DEFLATE_RATIO > limits.decoded_bytes:
-        with gzip.open(io.BytesIO(body)) as stream:  # measure it first, keeping nothing
-            while stream.read(2**20):
-                check_bytes(stream.tell(), limits)
+    with gzip.open(packed := io.BytesIO(body)) as stream:  # measure it first, keeping nothing
+        while stream.read(2**20):
+            check_packed(stream.tell(), packed.tell(), limits)
     with gzip.open(io.BytesIO(body)) as stream:
         return stream.read()
 

@@ -3,12 +3,26 @@
 from lookalike.errors import TooLargeError
 from lookalike.specs.datasets import ReadLimits
 
+_MOST_PACKING = 250  # real tables shrink tenfold or so
+_FREE_SHARE = 32
+
 
 def check_bytes(decoded: int, limits: ReadLimits) -> None:
     if decoded > limits.decoded_bytes:
         raise TooLargeError(
             f"The data decodes to more than the limit of {limits.decoded_bytes:,} bytes; "
             "send it in parts, or raise the limit on decoded bytes."
+        )
+
+
+def check_packed(unpacked: int, packed: int, limits: ReadLimits) -> None:
+    """Unpacking up to the limit takes many seconds, which a tiny file must not be able to ask."""
+    check_bytes(unpacked, limits)
+    if unpacked > max(_MOST_PACKING * packed, limits.decoded_bytes // _FREE_SHARE):
+        raise TooLargeError(
+            f"The file expands more than {_MOST_PACKING} times, to over 1/{_FREE_SHARE} of the "
+            f"limit of {limits.decoded_bytes:,} bytes; send it uncompressed, or raise the limit "
+            "on decoded bytes."
         )
 
 

@@ -71,16 +71,20 @@ def delete_job(
 @router.get(
     "/jobs/{id}/rows", response_class=Response, responses={200: {"content": openapi.TABLES}}
 )
-def job_rows(request: Request, id: str, page: Annotated[Page, Query()]) -> Response:
+async def job_rows(request: Request, id: str, page: Annotated[Page, Query()]) -> Response:
     """Every forecast or estimate beside its outcome, in the format that `Accept` names."""
-    media_type = bodies.accepted(request)
-    return bodies.table_reply(_results(service_of(request), id).rows[page.rows], media_type)
+    service, media_type = service_of(request), bodies.accepted(request)
+    return await service.build(
+        lambda: bodies.table_reply(_results(service, id).rows[page.rows], media_type)
+    )
 
 
 @router.get("/jobs/{id}/report", response_class=HTMLResponse)
-def job_report(request: Request, id: str) -> Response:
+async def job_report(request: Request, id: str) -> Response:
     """One page that opens offline."""
-    return HTMLResponse(_results(service_of(request), id).report(), headers=_REPORT_HEADERS)
+    service = service_of(request)
+    page = await service.build(lambda: _results(service, id).report())
+    return HTMLResponse(page, headers=_REPORT_HEADERS)
 
 
 def _start_backtest(service: Service, name: str, number: int | None, asked: BacktestRequest) -> Job:

@@ -1,7 +1,6 @@
 """Fundamental peers at a date."""
 
 from fastapi import Request, Response
-from fastapi.concurrency import run_in_threadpool
 
 from lookalike import peers, tables
 from lookalike.server import bodies, openapi
@@ -20,8 +19,8 @@ router = new_router("/v1/datasets/{name}", "peers")
 )
 async def find_peers(request: Request, name: str) -> Response:
     """Each entity's nearest in one cross-section, and the estimates that they give."""
-    asked = await bodies.read_spec(request, PeersRequest)
-    return await run_in_threadpool(_answer, service_of(request), name, asked)
+    service, asked = service_of(request), await bodies.read_spec(request, PeersRequest)
+    return await service.build(lambda: _answer(service, name, asked))
 
 
 def _answer(service: Service, name: str, asked: PeersRequest) -> Response:
