@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from lookalike.peers import mutual
 from lookalike.search import Index, Metric
 from lookalike.search.backend import Pinned
+from lookalike.search.cpu import mutual
 from tests.peers.panels import BACKEND, at, study, untidy
 
 ROWS, EXTRA, WIDTH = 2021, 50, 24

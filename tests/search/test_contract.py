@@ -63,7 +63,7 @@ def test_a_mix_of_full_or_deficient_rank(route, random, rank):
     check(route, rows, rows[:FEW] + 0.1, 10, Metric(mix=random.normal(size=(5, rank))))
 
 
-@pytest.mark.parametrize("size", [1, 15, 16, 17, 63, 64, 65, 128, 1024, 1025])
+@pytest.mark.parametrize("size", [1, 16, 17, 63, 64, 65, 128, 272, 1024, 1088, 1089])
 def test_the_last_row_is_found_at_a_tiles_edge(route, random, size):
     rows = random.normal(size=(size, 3))
     assert check(route, rows, rows[[0, -1]], 2).rows[:, 0].tolist() == [0, size - 1]
@@ -164,3 +164,10 @@ def test_no_row_left_out_is_under_its_floor(engine, random, kind, features):
     nearest = np.array([naive_distances(*pair, metric, 1.0).min() for pair in pairs])
     assert np.isfinite(proposal.floors).any()
     assert (proposal.floors <= space.score_bounds(queries, batch, nearest, proposal.rounding)).all()
+
+
+@pytest.mark.parametrize("period", [17, 64, 1024])
+def test_near_rows_that_recur_in_step_with_an_engines_layout(route, random, period):
+    rows = random.normal(size=(30 * max(period, 400), 3)) + 9
+    rows[::period] -= 9
+    check(route, rows, random.normal(size=(2, 3)), 25)

@@ -9,9 +9,9 @@ from lookalike.compiled import kernel
 from lookalike.forecast.arrays import Codes, Floats, Ints, Mask
 from lookalike.forecast.folds import nothing_found
 from lookalike.forecast.spaces import Geometry, Space, learn, medians, plain_metric
-from lookalike.peers.mutual import Mutual
 from lookalike.peers.ranks import standings
 from lookalike.search import Backend, Index, Neighbors
+from lookalike.search.cpu.mutual import Mutual
 
 
 def nearest(

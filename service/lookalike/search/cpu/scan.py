@@ -1,4 +1,10 @@
-"""A threaded scan that keeps scores in registers and only the best in memory."""
+"""A threaded scan that keeps scores in registers and only the best in memory.
+
+Rows are dealt in turn into planes, so each plane is an even sample of every range, and the planes
+are scanned one after another. After a share of them, only about that share of the best rows can
+have been met, so the rest are dropped early: keeping rows costs more than scoring them. If that
+guess is ever wrong, the floor shows it and the search is repeated.
+"""
 
 import math
 
@@ -24,7 +30,9 @@ from lookalike.search.queries import narrow, share, tile_up, useful_threads
 from lookalike.search.space import Batch, Rounding, Space, float32_rounding
 
 _RUN_BYTES = 16_000  # Weighed blocks that stay in the L1 cache while every query reads them.
-_RUNS_TOGETHER = 16  # Read in order, for the sake of the processor's prefetching.
+_PLANES = 17  # A prime, so that a panel's entities seldom fall into step with it.
+_STAGES = (1, 4, 9, _PLANES)  # How many planes are done each time the shortlists are cut.
+_SLAB = _PLANES * BLOCK  # The consecutive rows that give each plane one block.
 _TASK_BYTES = 600_000  # A task's queries and their best rows stay in the L2 cache.
 _QUERIES_PER_THREAD = 48  # With fewer, reading rows costs more than scoring: split the rows.
 _VALUES_PER_THREAD = 4_000_000
@@ -34,17 +42,17 @@ class Scan:
     def __init__(self, space: Space) -> None:
         self._rounding = Rounding(float32_rounding(space.width), HALF_ROUNDING, HALF_UNDERFLOW)
         self._manhattan = space.manhattan
-        blocks = -(-len(space.rows) // BLOCK)
-        self._packed = aligned(blocks * space.width * BLOCK // 2).view(np.int16)
-        shaped = self._packed.reshape(blocks, space.width, BLOCK)
+        slabs = -(-len(space.rows) // _SLAB)
+        self._packed = aligned(slabs * _SLAB * space.width // 2).view(np.int16)
+        planes = self._packed.reshape(_PLANES, slabs, space.width, BLOCK)
 
         def pack(part: slice) -> None:
-            target = shaped[part.start // BLOCK : part.stop // BLOCK]
-            flat = np.zeros((len(target) * BLOCK, space.width), np.float32)
+            first, end = part.start // _SLAB, min(slabs, part.stop // _SLAB)
+            flat = np.zeros(((end - first) * _SLAB, space.width), np.float32)
             space.project_rows(part, flat)
-            _pack(flat, target)
+            _pack(flat, planes, first)
 
-        threads.run(pack, space.chunks(BLOCK))
+        threads.run(pack, space.chunks(_SLAB))
 
     def propose(self, batch: Batch, count: int) -> Proposal:
         queries, width = batch.points.shape
@@ -69,16 +77,18 @@ class Scan:
 
 
 @kernel
-def _pack(rows: Singles, blocks: NDArray[np.int16]) -> None:
+def _pack(rows: Singles, planes: NDArray[np.int16], first: int) -> None:
     """Half precision halves the time of a lone query, which is that of reading the rows."""
     halves, values = np.empty(rows.size, np.int16), rows.reshape(-1)
     for i in range(len(values)):
         halves[i] = to_half(values[i])
     width = rows.shape[1]
-    for block in range(len(blocks)):
-        for j in range(width):
-            for lane in range(BLOCK):
-                blocks[block, j, lane] = halves[np.uint64((block * BLOCK + lane) * width + j)]
+    for slab in range(len(rows) // _SLAB):
+        for plane in range(_PLANES):
+            for j in range(width):
+                for lane in range(BLOCK):
+                    at = (slab * _SLAB + lane * _PLANES + plane) * width + j
+                    planes[plane, first + slab, j, lane] = halves[np.uint64(at)]
 
 
 @kernel
@@ -111,82 +121,90 @@ def _scan(
 ) -> None:
     """Fill `candidates` with at least the `count` best rows of each range, and `floors`."""
     queries, width = points.shape
-    most, stride = candidates.shape[1], (width + 1) * BLOCK
-    tiled = _lay_out(points, plan, manhattan)
-    first, last = lo[0] // BLOCK, 0
-    limits = np.empty(len(plan) * QUERIES, np.float32)
+    most, room = candidates.shape[1], 2 * candidates.shape[1] + BLOCK
+    limits = np.full(len(plan) * QUERIES, -np.inf, np.float32)  # By tile and place in it.
+    places, held = np.empty(queries, np.int64), np.zeros(queries, np.int64)
     for t in range(len(plan)):
-        first, last = min(first, plan[t, 2] // BLOCK), max(last, -(-plan[t, 3] // BLOCK))
-        for slot in range(QUERIES):
-            q = plan[t, 0] + slot
-            limit = ceilings[q] - _own_term(points, q, manhattan) if q < plan[t, 1] else -np.inf
-            limits[t * QUERIES + slot] = limit
-
-    room = 2 * most + BLOCK
+        for q in range(plan[t, 0], plan[t, 1]):
+            places[q] = t * QUERIES + q - plan[t, 0]
+            limits[places[q]] = ceilings[q] - _own_term(points, q, manhattan)
     scores, rows = np.empty(queries * room, np.float32), np.empty(queries * room, np.int32)
-    held = np.zeros(queries, np.int64)
-    run = max(1, _RUN_BYTES // (4 * stride))
-    weighed, tile = aligned(run * stride), aligned(QUERIES * BLOCK)
-    masks = np.empty(QUERIES, np.int64)
+    stride = (width + 1) * BLOCK
+    weighed = aligned(max(1, _RUN_BYTES // (4 * stride)) * stride)
+    tiled, tile, masks = (
+        _lay_out(points, plan, manhattan),
+        aligned(QUERIES * BLOCK),
+        np.empty(QUERIES, np.int64),
+    )
 
-    together = max(1, min(_RUNS_TOGETHER, (last - first) // (32 * run)))
-    stretches = -(-(last - first) // (run * together))
-    leap = _leap(stretches)
-    for visit in range(stretches * together):
-        start = first + (visit // together * leap % stretches * together + visit % together) * run
-        stop, ready = min(start + run, last), -1
+    done = 0
+    for stage in _STAGES:
+        seen = stage / _PLANES
+        keep = min(count, int(count * seen + 3 * np.sqrt(count * seen * (1 - seen)) + 2))
+        for plane in range(done, stage):
+            _scan_plane(
+                packed, plane, manhattan, weights, groups, lo, hi, plan, tiled,
+                weighed, tile, masks, keep, limits, held, scores, rows,
+            )  # fmt: skip
+        done, spare = stage, most if stage == _PLANES else keep + keep // 8
+        for q in range(queries):
+            if held[q] > spare:
+                held[q], limits[places[q]] = prune(scores, rows, q * room, held[q], keep, spare)
+
+    for q in range(queries):
+        for i in range(most):
+            candidates[q, i] = rows[q * room + i] if i < held[q] else -1
+        floors[q] = limits[places[q]] + _own_term(points, q, manhattan)
+
+
+@leaf
+def _scan_plane(
+    packed: NDArray[np.int16], plane: int, manhattan: bool,
+    weights: Singles, groups: Integers, lo: Integers, hi: Integers, plan: Integers, tiled: Singles,
+    weighed: Singles, tile: Singles, masks: Integers,
+    keep: int, limits: Singles, held: Integers, scores: Singles, rows: Rows,
+) -> None:  # fmt: skip
+    """Add a plane's rows to the shortlists, a run of weighed blocks at a time."""
+    width, room = weights.shape[1], len(scores) // len(held)
+    stride, origin = (width + 1) * BLOCK, plane * (len(packed) // _PLANES)
+    first, last, run = lo[0] // _SLAB, 0, len(weighed) // stride
+    for t in range(len(plan)):
+        first, last = min(first, plan[t, 2] // _SLAB), max(last, -(-plan[t, 3] // _SLAB))
+    runs = -(-(last - first) // run)
+    leap = 1 if plane else _leap(runs)
+    for visit in range(runs):
+        start = first + visit * leap % runs * run
+        stop, group = min(start + run, last), -1
         for t in range(len(plan)):
-            begin, end = max(start, plan[t, 2] // BLOCK), min(stop, -(-plan[t, 3] // BLOCK))
-            if begin >= end:
-                continue
-            lead = plan[t, 0]
-            if ready != groups[lead]:
-                ready = groups[lead]
-                for block in range(start, stop):
-                    source, at = block * width * BLOCK, (block - start) * stride
+            begin, end = max(start, plan[t, 2] // _SLAB), min(stop, -(-plan[t, 3] // _SLAB))
+            if begin < end and group != groups[plan[t, 0]]:
+                group = groups[plan[t, 0]]
+                for slab in range(start, stop):
+                    source, at = origin + slab * width * BLOCK, (slab - start) * stride
                     weigh_block(
-                        packed, source, weights, ready * width, weighed, at, width, manhattan
+                        packed, source, weights, group * width, weighed, at, width, manhattan
                     )
-            for block in range(begin, end):
-                at, points_at = (block - start) * stride, t * width * QUERIES
+            for slab in range(begin, end):
+                at, place = (slab - start) * stride, t * QUERIES
                 hits = score_tile(
-                    weighed,
-                    at,
-                    tiled,
-                    points_at,
-                    limits,
-                    t * QUERIES,
-                    width,
-                    manhattan,
-                    tile,
-                    masks,
+                    weighed, at, tiled, place * width, limits, place, width, manhattan, tile, masks
                 )
                 while hits:
                     slot = lowest_bit(hits)
                     hits &= hits - 1
-                    q, base = lead + slot, block * BLOCK
+                    q, base = np.uint64(plan[t, 0] + slot), slab * _SLAB + plane
                     mask = masks[slot] & _below(hi[q] - base) & ~_below(lo[q] - base)
-                    size = held[q]
+                    at, size = np.int64(q) * room, held[q]
                     while mask:
                         lane = lowest_bit(mask)
                         mask &= mask - 1
-                        place = np.uint64(q * room + size)
-                        scores[place] = tile[np.uint64(slot * BLOCK + lane)]
-                        rows[place] = base + lane
+                        scores[np.uint64(at + size)] = tile[np.uint64(slot * BLOCK + lane)]
+                        rows[np.uint64(at + size)] = base + lane * _PLANES
                         size += 1
-                    if size > 2 * most:
-                        size, limit = prune(scores, rows, q * room, size, count, count + most // 4)
-                        limits[t * QUERIES + slot] = limit
+                    if size > 2 * keep:
+                        size, limit = prune(scores, rows, at, size, keep, keep + keep // 4)
+                        limits[place + slot] = limit
                     held[q] = size
-
-    for t in range(len(plan)):
-        for q in range(plan[t, 0], plan[t, 1]):
-            size, limit = held[q], limits[t * QUERIES + q - plan[t, 0]]
-            if size > most:
-                size, limit = prune(scores, rows, q * room, size, count, most)
-            for i in range(most):
-                candidates[q, i] = rows[q * room + i] if i < size else -1
-            floors[q] = limit + _own_term(points, q, manhattan)
 
 
 @leaf
@@ -200,19 +218,21 @@ def _own_term(points: Singles, q: int, manhattan: bool) -> float:
 
 
 @inlined
-def _leap(stretches: int) -> int:
-    """A stride that visits every stretch once, spread out.
+def _leap(runs: int) -> int:
+    """A stride that visits every run once, spread out.
 
     In time order, a drifting series would come ever nearer to a recent query, and nearly every
     row would be a new best.
     """
-    leap = int(stretches * 0.618) + 1
-    while math.gcd(leap, stretches) > 1:
+    leap = int(runs * 0.618) + 1
+    while math.gcd(leap, runs) > 1:
         leap += 1
     return leap
 
 
 @inlined
-def _below(position: int) -> int:
-    """A mask of the bits below `position`, which may lie outside 0 to 64."""
-    return -1 if position >= 64 else (1 << max(position, 0)) - 1
+def _below(distance: int) -> int:
+    """A mask of a block's lanes that lie fewer than `distance` rows past its first."""
+    return (
+        -1 if distance > _SLAB - _PLANES else (1 << (max(distance, 0) + _PLANES - 1) // _PLANES) - 1
+    )

@@ -16,7 +16,7 @@ _WIDEST_TREE = 12
 _BUILDING_PER_ROW = 1500
 _READING_PER_ROW = 14  # However few queries share the scan.
 _TREE_PER_ROW = 44
-_SCAN_PER_CANDIDATE = 1500  # Above the tree's, which meets the best rows first.
+_SCAN_PER_CANDIDATE = 600
 _QUERIES_PER_TRIAL = 128
 
 

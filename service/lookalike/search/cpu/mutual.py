@@ -11,7 +11,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from lookalike.compiled import kernel, leaf
-from lookalike.search import Backend
+from lookalike.search.backend import Backend
 from lookalike.search.cpu.shortlist import aligned
 from lookalike.search.cpu.tile import BLOCK, QUERIES, lowest_bit, score_tile
 from lookalike.search.engine import Engine, Proposal, Route
