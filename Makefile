@@ -26,13 +26,13 @@ format: .venv/installed-dev
 
 # OpenBLAS picks its own best kernels for the peers.
 bench: .venv/installed-dev .venv/kernels
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks.search $(ARGS)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
 
 # The tests and benchmarks that need an NVIDIA card.
 gpu-check: .venv/installed-dev .venv/kernels
 	$(BIN)/pytest tests/search
 	$(BIN)/python -m benchmarks.gpu $(ARGS)
-	$(BIN)/python -m benchmarks.backtest --device cuda --no-sklearn
+	$(BIN)/python -m benchmarks.backtest --device cuda --against cpu
 
 # Numba's cache does not notice a change to a helper that a kernel takes from another file.
 .venv/kernels: $(shell grep -rlE --include='*.py' '@(leaf|inlined|intrinsic)' service) | $(BIN)/python

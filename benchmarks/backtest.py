@@ -1,15 +1,15 @@
 """A walk-forward backtest beside a scikit-learn Pipeline loop, and a grid of k beside one k.
 
-python -m benchmarks.backtest [--rows 200000] [--device cpu] [--data gaussian] [--no-sklearn]
+python -m benchmarks.backtest [--rows 200000] [--device cpu] [--data gaussian] [--against sklearn]
 """
 
 import argparse
-import resource
 import time
 
 import numpy as np
 import polars as pl
 
+from benchmarks.results import HEADER, Result
 from benchmarks.workloads import gaussian, market_like
 from lookalike import forecast, threads
 from lookalike.cache import Cache
@@ -29,7 +29,7 @@ DATA = {"gaussian": gaussian, "market": market_like}
 
 def ours(values, targets, cutoffs, k, backend, grid=None):
     """From arrays to scores: reading, fitting, the benchmarks and the tests are all timed."""
-    began, ticks = time.perf_counter(), []
+    began = time.perf_counter()
     names = [f"x{i}" for i in range(values.shape[1])]
     times = pl.Series(np.arange(len(values)) * MINUTE).cast(pl.Datetime("us", "UTC"))
     frame = pl.DataFrame(values, names).with_columns(time=times, y=targets)
@@ -44,9 +44,8 @@ def ours(values, targets, cutoffs, k, backend, grid=None):
         pool="fold",
     )
     fitted = forecast.fit(from_frame(frame, ReadOptions(time="time")), spec, backend, Cache())
-    runner = LocalRunner(lambda _: ticks.append(time.perf_counter()))
-    done = backtest(fitted, BacktestRequest(start=moments[0], grid=grid), runner)
-    return time.perf_counter() - began, done, np.diff([began, *ticks])
+    done = backtest(fitted, BacktestRequest(start=moments[0], grid=grid), LocalRunner())
+    return time.perf_counter() - began, done
 
 
 def pipeline_loop(values, targets, cutoffs, k):
@@ -63,6 +62,32 @@ def pipeline_loop(values, targets, cutoffs, k):
     return time.perf_counter() - began, np.concatenate(parts)
 
 
+def results(
+    data="gaussian", rows=200_000, features=16, k=50, folds=20, device="cpu", against="sklearn"
+):
+    values = DATA[data](rows, features)
+    targets = 0.3 * values[:, 0] + np.random.default_rng(1).standard_normal(rows)
+    cutoffs = [rows * fold // (folds + 1) for fold in range(1, folds + 1)]
+    backend, grid = (
+        Backend(device=device),
+        {"k": sorted({max(1, k * i // 10) for i in range(1, 11)})},
+    )
+    few = min(rows, max(20_000, 8 * k))
+    ours(values[:few], targets[:few], [few // 4, few // 2], k, backend, grid)  # loads the kernels
+
+    seconds, done = ours(values, targets, cutoffs, k, backend)
+    if against == "sklearn":
+        peer, (theirs, expected) = "Pipeline loop", pipeline_loop(values, targets, cutoffs, k)
+    else:
+        theirs, on_cpu = ours(values, targets, cutoffs, k, Backend(device="cpu"))
+        peer, expected = f"{threads.count()} CPU threads", on_cpu.rows["prediction"].to_numpy()
+    assert np.allclose(done.rows["prediction"].to_numpy(), expected, rtol=0, atol=1e-9)
+    work = f"Backtest on {done.result.device}: {data} {rows:,} x {features}, k={k}, {folds} folds"
+    yield Result(work, seconds, peer, theirs, 10 if against == "sklearn" else None)
+    with_grid = ours(values, targets, cutoffs, k, backend, grid)[0]
+    yield Result(f"The same with a grid of {len(grid['k'])} k", with_grid, "one k", seconds, 0.67)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=200_000)
@@ -70,40 +95,11 @@ def main():
     parser.add_argument("--k", type=int, default=50)
     parser.add_argument("--folds", type=int, default=20)
     parser.add_argument("--data", choices=DATA, default="gaussian")
-    parser.add_argument("--device", default="auto")
-    parser.add_argument("--no-sklearn", action="store_true", help="Skip the Pipeline loop.")
-    parser.add_argument("--no-grid", action="store_true", help="Skip the grid of k.")
-    given = parser.parse_args()
-
-    values, k = DATA[given.data](given.rows, given.features), given.k
-    targets = 0.3 * values[:, 0] + np.random.default_rng(1).standard_normal(given.rows)
-    cutoffs = [given.rows * fold // (given.folds + 1) for fold in range(1, given.folds + 1)]
-    backend = Backend(device=given.device)
-    backend.start()
-    grid = {"k": sorted({max(1, k * step // 10) for step in range(1, 11)})}
-    few = min(given.rows, max(20_000, 8 * k))
-    ours(values[:few], targets[:few], [few // 4, few // 2], k, backend, grid)  # loads the kernels
-
-    print(
-        f"{given.rows:,} x {given.features} {given.data}, k={k}, {given.folds} folds, "
-        f"{threads.count()} threads"
-    )
-    seconds, done, chunks = ours(values, targets, cutoffs, k, backend)
-    r2 = done.result.r2_os["mean"]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
-    print(
-        f"backtest on {done.result.device:<8}{seconds:8.2f} s   R2 {r2:+.12f}, "
-        f"{len(chunks)} chunks, the longest {chunks.max():.2f} s, process peak {peak:,.0f} MiB"
-    )
-    if not given.no_grid:
-        with_grid = ours(values, targets, cutoffs, k, backend, grid)[0]
-        print(
-            f"grid of {len(grid['k']):>2} k        {with_grid:8.2f} s   {with_grid / seconds:.2f}x"
-        )
-    if not given.no_sklearn:
-        theirs, expected = pipeline_loop(values, targets, cutoffs, k)
-        same = np.isclose(done.rows["prediction"].to_numpy(), expected, rtol=0, atol=1e-9).mean()
-        print(f"scikit-learn loop   {theirs:8.2f} s   {theirs / seconds:.1f}x, {same:.3%} equal")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--against", choices=["sklearn", "cpu"], default="sklearn")
+    print(HEADER)
+    for result in results(**vars(parser.parse_args())):
+        print(result.row(), flush=True)
 
 
 if __name__ == "__main__":

@@ -7,28 +7,26 @@ import argparse
 import gzip
 import io
 import json
-import re
 import resource
 import tempfile
 import time
 from http.client import HTTPConnection
-from pathlib import Path
 
 import httpx
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
-from serving import FEATURES, SPEC, poster, serving, table
 
+from benchmarks.servers import peak_bytes, poster, serving
+from benchmarks.serving import FEATURES, SPEC, table
 from lookalike import Client
 
 GIB = 2**30
 
 
 def peak(pid):
-    kibibytes = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]
-    return f"{int(kibibytes) / 2**20:.2f} GiB at most"
+    return f"{peak_bytes(pid) / GIB:.2f} GiB at most"
 
 
 def latencies(name, post, seconds):

@@ -1,16 +1,18 @@
-"""Exact search on the CPU beside its peers, in process: `python -m benchmarks.search`.
+"""Exact search beside FAISS, scikit-learn, SciPy and torch, which always run in process.
 
-Indexes are built and warm on both sides. A peer that a trial on a tenth of the queries shows to
-be over three times slower than the best is not run in full.
+Indexes are built and warm on both sides. A peer that a trial on a twentieth of the queries shows
+to be over twice as slow as the best is not run in full.
 """
 
-import argparse
 import time
 from functools import partial
 
 import numpy as np
+import polars as pl
 
 from benchmarks.cpu_peers import PEERS
+from benchmarks.results import Result
+from benchmarks.servers import connected
 from benchmarks.workloads import gaussian, market_like, split, timed
 from lookalike.search import Backend, Index, Metric
 from lookalike.search.backend import Pinned
@@ -20,87 +22,118 @@ def mass_ties(rows, features, seed=0):
     return np.random.default_rng(seed).integers(3, size=(rows, features)).astype(float)
 
 
-# Data, rows, features, k, queries, metric.
-HEADLINE = [(gaussian, 1_000_000, 16, 50, 1000, "euclidean")]
+def real_bars(rows, features, seed=0):
+    """Returns and volatilities of the S&P 500 and NASDAQ, 1999 to 2018, standardised."""
+    from arch.data import nasdaq, sp500
+
+    parts = []
+    for market in (sp500, nasdaq):
+        moves = np.log(market.load()["Close"]).diff()
+        windows = [moves.rolling(bars) for bars in (5, 21, 63, 252)]
+        states = [*(each.sum() for each in windows), *(each.std() for each in windows)]
+        parts.append(np.column_stack(states)[252:])
+    states = np.vstack(parts)[:rows, :features]
+    return (states - states.mean(0)) / states.std(0)
+
+
+# Data, rows, features, k, queries.
 LARGE = [
-    (market_like, 1_000_000, 16, 50, 1000, "euclidean"),
-    (gaussian, 110_003, 11, 10, 3000, "euclidean"),
-    (market_like, 130_001, 41, 100, 2000, "euclidean"),
-    (gaussian, 900_001, 8, 100, 1000, "euclidean"),
-    (market_like, 1_200_007, 8, 25, 1000, "euclidean"),
-    (gaussian, 700_001, 128, 10, 1000, "euclidean"),
-    (market_like, 10_000_000, 9, 50, 1000, "euclidean"),
-    (gaussian, 10_000_000, 16, 20, 500, "euclidean"),
+    (gaussian, 110_003, 11, 10, 4000),
+    (market_like, 130_001, 41, 100, 3000),
+    (gaussian, 900_001, 8, 100, 2000),
+    (market_like, 1_200_007, 8, 25, 2000),
+    (market_like, 1_000_003, 19, 50, 1000),
+    (gaussian, 600_011, 128, 10, 1000),
+    (market_like, 10_000_000, 9, 50, 1000),
+    (gaussian, 10_000_000, 16, 20, 300),
 ]
 AWKWARD = [
     (gaussian, 1_000_000, 2, 50, 2000, "euclidean"),
     (market_like, 1_000_000, 4, 50, 2000, "euclidean"),
     (gaussian, 300_007, 6, 10, 2000, "euclidean"),
-    (market_like, 5003, 7, 50, 5000, "euclidean"),
+    (real_bars, 5003, 8, 50, 450, "euclidean"),
     (gaussian, 20_011, 3, 10, 5000, "euclidean"),
     (gaussian, 19_001, 24, 1, 5000, "euclidean"),
     (market_like, 200_003, 12, 1000, 1000, "euclidean"),
     (market_like, 400_009, 20, 50, 1000, "manhattan"),
+    (market_like, 300_007, 14, 50, 1000, "mahalanobis"),
     (mass_ties, 500_009, 6, 50, 1000, "euclidean"),
-    (gaussian, 1_000_000, 16, 50, 1, "euclidean"),
 ]
-SUITES = {"headline": HEADLINE, "large": LARGE, "awkward": AWKWARD}
 
 
-def warm(search, seconds=1.5):
-    """An index packs its rows, and may build a tree, once it has been used enough to repay it."""
+def settled(search, seconds=1.5):
+    """Time a search once its index has packed the rows and, if it will, built a tree."""
     start = time.perf_counter()
-    for _ in range(1000):
+    for _ in range(100):
         search()
         if time.perf_counter() - start > seconds:
-            return
+            break
+    return timed(search)
 
 
-def peer_times(searches, queries, k):
-    trial = queries[: max(1, len(queries) // 10)]
-    trials = {name: timed(partial(search, trial, k), 0)[0] for name, search in searches.items()}
-    close = [name for name in searches if trials[name] <= 3 * min(trials.values())]
-    return {name: timed(partial(searches[name], queries, k))[0] for name in close}
+def best_peer(rows, queries, k, manhattan=False):
+    """The quickest peer's name and time."""
+    trial, best = queries[: max(40, len(queries) // 20)], (None, np.inf)
+    for name, build in PEERS.items():
+        if name == "cKDTree" and rows.shape[1] > 20:  # Hopeless, and slow to build.
+            continue
+        search = build(rows, manhattan)
+        if timed(partial(search, trial, k), 0)[0] * len(queries) / len(trial) < 2 * best[1]:
+            seconds = timed(partial(search, queries, k), 0.3)[0]
+            best = min(best, (name, seconds), key=lambda each: each[1])
+    return best
 
 
-def report(label, ours, peers):
-    others = ", ".join(f"{name} {1e3 * peers[name]:.1f}" for name in sorted(peers, key=peers.get))
-    ratio = min(peers.values()) / ours
-    print(f"| {label} | {1e3 * ours:.1f} | {others} | {ratio:.1f} |", flush=True)
+def exact(rows, queries, k, metric=None, hi=None):
+    return Index(rows, metric or Metric(), Pinned(None)).search(queries, k, hi=hi).rows
 
 
-def cell(make, size, features, k, count, kind, with_ranges):
-    rows, queries = split(make, size, features, count)
-    index, reference = (
-        Index(rows, Metric(kind), way) for way in (Backend(device="cpu"), Pinned(None))
-    )
-    # A k-d tree is hopeless on many features, and slow to build.
-    names = [name for name in PEERS if name != "cKDTree" or features <= 20]
-    searches = {name: PEERS[name](rows, kind == "manhattan") for name in names}
-    label = f"{make.__name__}, {kind} | {size:,} x {features} | {k} | {count:,}"
-
-    warm(partial(index.search, queries, k))
-    ours, found = timed(partial(index.search, queries, k))
-    assert np.array_equal(found.rows[:20], reference.search(queries[:20], k).rows)
-    peers = peer_times(searches, queries, k)
-    report(label, ours, peers)
-    if with_ranges:
-        hi = np.random.default_rng(1).integers(k, size, count)
-        ours, found = timed(partial(index.search, queries, k, hi=hi))
-        assert np.array_equal(found.rows[:20], reference.search(queries[:20], k, hi=hi[:20]).rows)
-        peers = {f"{name} without ranges": seconds for name, seconds in peers.items()}
-        peers["FAISS with ranges"] = timed(partial(searches["FAISS"], queries, k, hi))[0]
-        report(f"{label}, each with its own range", ours, peers)
+def label(make, rows, features, k, queries):
+    data = make.__name__.replace("_like", "-like").replace("_", " ")
+    return f"{data} {rows:,} x {features}, k={k}, {queries:,} queries"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", default=list(SUITES), help=", ".join(SUITES))
-    print("| data | rows | k | queries | ms | peers, ms | times faster |\n" + "|---" * 7 + "|")
-    for suite in parser.parse_args().suites:
-        for each in SUITES[suite]:
-            cell(*each, with_ranges=suite == "headline")
+def headline():
+    cell = gaussian, 1_000_000, 16, 50, 1000
+    rows, queries = split(*cell[:3], cell[4])
+    index, peer = Index(rows, Metric(), Backend(device="cpu")), best_peer(rows, queries, 50)
+    ends = np.random.default_rng(1).integers(50, len(rows), len(queries))
+    for work, hi in ((label(*cell), None), ("the same, a range each (the peer has none)", ends)):
+        ours, found = settled(partial(index.search, queries, 50, hi=hi))
+        assert (
+            found.rows[:20] == exact(rows, queries[:20], 50, hi=hi if hi is None else hi[:20])
+        ).all()
+        yield Result(f"In process: {work}", ours, *peer, 5)
 
 
-if __name__ == "__main__":
-    main()
+def large():
+    """Whole forecasts through a server and the SDK, against the peers' bare search."""
+    for cell in LARGE:
+        make, size, features, k, count = cell
+        rows, queries = split(make, size, features, count)
+        names = [f"x{number}" for number in range(features)]
+        with connected() as client:
+            client.upload("m", pl.DataFrame(rows, names).with_columns(y=pl.col("x0")))
+            client.fit("m", features=names, target="y", k=k, scaler="none")
+            ours, found = settled(partial(client.predict, "m", pl.DataFrame(queries, names)), 3)
+        assert np.allclose(found["prediction"][:5], rows[exact(rows, queries[:5], k), 0].mean(1))
+        yield Result(f"HTTP: {label(*cell)}", ours, *best_peer(rows, queries, k), 5)
+
+
+def awkward():
+    for *cell, kind in AWKWARD:
+        make, size, features, k, count = cell
+        rows, queries = split(make, size, features, count)
+        metric, theirs = (
+            Metric("manhattan" if kind == "manhattan" else "euclidean"),
+            (rows, queries),
+        )
+        if kind == "mahalanobis":  # The peers get whitened data for nothing.
+            metric = Metric(mix=np.linalg.cholesky(np.linalg.inv(np.cov(rows.T))))
+            theirs = rows @ metric.mix, queries @ metric.mix
+        ours, found = settled(
+            partial(Index(rows, metric, Backend(device="cpu")).search, queries, k)
+        )
+        assert (found.rows[:20] == exact(rows, queries[:20], k, metric)).all()
+        work = f"In process: {label(*cell)}" + ("" if kind == "euclidean" else f", {kind.title()}")
+        yield Result(work, ours, *best_peer(*theirs, k, kind == "manhattan"), 2)

@@ -7,21 +7,17 @@ then two minutes of 64 concurrent clients.
 import argparse
 import asyncio
 import collections
-import http.client
 import json
-import re
-import socket
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
-from contextlib import contextmanager
 
 import httpx
 import numpy as np
 import polars as pl
 
+from benchmarks.servers import poster, running, serving
 from lookalike import Client, Model, forecast
 
 FEATURES = [f"x{number}" for number in range(8)]
@@ -44,19 +40,6 @@ def table(rows, first=0):
     return pl.DataFrame(values, [*FEATURES, "y"]).with_columns(minutes)
 
 
-@contextmanager
-def running(*arguments):
-    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, text=True) as child:
-        try:
-            yield re.search(r"http://\S+", child.stdout.readline())[0], child.pid
-        finally:
-            child.terminate()
-
-
-def serving(directory):
-    return running("-m", "lookalike", "serve", "--port", "0", "--data-dir", directory)
-
-
 def report(name, call, repeats):
     times = []
     for _ in range(repeats + 1):
@@ -64,21 +47,6 @@ def report(name, call, repeats):
         call()
         times.append(time.perf_counter() - start)
     print(f"{name:<52}{statistics.median(times[1:]) * 1000:9.2f} ms", flush=True)
-
-
-def poster(url, path, body):
-    """The lightest client at hand, so that the time is the server's."""
-    connection = http.client.HTTPConnection(url.removeprefix("http://"))
-    connection.connect()
-    connection.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-    def post():
-        connection.request("POST", path, body)
-        reply = connection.getresponse()
-        assert reply.read()
-        assert reply.status == 200
-
-    return post
 
 
 def latency(url, client):

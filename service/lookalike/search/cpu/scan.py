@@ -194,7 +194,7 @@ def _scan_plane(
                     hits &= hits - 1
                     q, base = np.uint64(plan[t, 0] + slot), slab * _SLAB + plane
                     mask = masks[slot] & _below(hi[q] - base) & ~_below(lo[q] - base)
-                    at, size = np.int64(q) * room, held[q]
+                    at, size = int(np.int64(q)) * room, held[q]
                     while mask:
                         lane = lowest_bit(mask)
                         mask &= mask - 1
