@@ -1,16 +1,20 @@
 """Charts in one theme, as plain Plotly documents. Text given to these functions stays text."""
 
 import html
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.resources import files
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-INK, MUTED, GRID = "#1b2430", "#8793a3", "#e6e9ee"
-BLUE, GREEN, RED = "#1f5fbf", "#1e8a5a", "#c8443a"
-SERIES = (BLUE, "#d9822b", GREEN, "#8456b8", "#1a9bab", RED, "#8a6d3b", MUTED)
+# The web page draws its charts from the same file.
+_THEME = json.loads(files("lookalike.report").joinpath("templates/theme.json").read_bytes())
+_LAYOUT, _COLORS = _THEME["layout"], _THEME["colors"]
+INK, MUTED, BLUE, GREEN, RED = (_COLORS[name] for name in ("ink", "muted", "blue", "green", "red"))
+SERIES = tuple(_LAYOUT["colorway"])
 
 Trace = dict[str, Any]
 Values = Sequence[Any] | np.ndarray[Any, Any] | pl.Series
@@ -24,16 +28,11 @@ class Chart:
 
 def chart(title: str, traces: Sequence[Trace], x: Trace, y: Trace, height: int = 320) -> Chart:
     """`x` and `y` come from `axis`."""
-    layout = {
+    layout = _LAYOUT | {
         "height": height,
-        "margin": {"l": 10, "r": 10, "t": 30, "b": 10},
-        "font": {"family": "system-ui, 'Segoe UI', Helvetica, sans-serif", "color": INK},
-        "colorway": SERIES,
         "showlegend": sum("name" in trace for trace in traces) > 1,
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
-        "hovermode": "x unified",
-        "xaxis": {"showgrid": False, "zeroline": False, "linecolor": MUTED, "ticks": "outside"} | x,
-        "yaxis": {"gridcolor": GRID, "zerolinecolor": MUTED} | y,
+        "xaxis": _LAYOUT["xaxis"] | x,
+        "yaxis": _LAYOUT["yaxis"] | y,
     }
     return Chart(title, {"data": list(traces), "layout": layout})
 
@@ -60,7 +59,7 @@ def line(
 
 def band(name: str, x: Values, low: Values, high: Values) -> list[Trace]:
     """The area between two lines."""
-    fill = {"fill": "tonexty", "fillcolor": "rgba(31,95,191,0.22)"}
+    fill = {"fill": "tonexty", "fillcolor": _COLORS["band"]}
     return [line(None, x, low, BLUE, 0), line(name, x, high, BLUE, 0, "solid", **fill)]
 
 

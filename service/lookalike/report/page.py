@@ -73,14 +73,27 @@ class Page:
 
 def to_html(page: Page) -> str:
     """One document that loads nothing and may run no script but its own."""
-    scripts, hashes = _scripts()
-    template = _TEMPLATES.get_template("page.html")
-    return template.render(page=page, scripts=scripts, hashes=hashes, version=__version__)
+    template, (allowed, _) = _TEMPLATES.get_template("page.html"), policy_sources()
+    parts = {"scripts": _scripts(), "style": _own("page.css"), "allowed": allowed}
+    return template.render(page=page, version=__version__, **parts)
 
 
 @functools.cache
-def _scripts() -> tuple[list[str], list[str]]:
-    own = files("lookalike.report").joinpath("templates/charts.js").read_text("utf-8")
-    scripts = [get_plotlyjs(), own]
-    digests = (hashlib.sha256(script.encode()).digest() for script in scripts)
-    return scripts, [base64.b64encode(digest).decode() for digest in digests]
+def policy_sources() -> tuple[str, str]:
+    """What a Content-Security-Policy must allow for a report's scripts, and for its styles."""
+    # Plotly adds an empty style element, then fills it through the object model.
+    return _hashes(_scripts()), _hashes([_own("page.css"), ""])
+
+
+@functools.cache
+def _scripts() -> list[str]:
+    return [get_plotlyjs(), _own("charts.js")]
+
+
+def _own(name: str) -> str:
+    return files("lookalike.report").joinpath("templates", name).read_text("utf-8")
+
+
+def _hashes(texts: Sequence[str]) -> str:
+    digests = (hashlib.sha256(text.encode()).digest() for text in texts)
+    return " ".join(f"'sha256-{base64.b64encode(digest).decode()}'" for digest in digests)
