@@ -8,9 +8,11 @@ from typing import Any, Self
 from lookalike import evaluate, forecast, frames, tables
 from lookalike.cache import Cache
 from lookalike.errors import NotFoundError
+from lookalike.forecast.analogues import analogues
 from lookalike.questions import Question, present
 from lookalike.results import Results
 from lookalike.search import Backend
+from lookalike.specs.analogues import Analogues, AnaloguesRequest
 from lookalike.specs.backtests import BacktestRequest, BacktestResult
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.models import FitSummary, ModelSpec, RefitRequest
@@ -90,6 +92,13 @@ class Model:
     def neighbors(self, queries: Any = None, *, as_of: Any = None, k: int | None = None) -> Any:
         """A row per neighbour behind those forecasts, nearest first."""
         return self._answer(forecast.neighbors, queries, as_of, k)
+
+    def analogues(
+        self, *, as_of: Any = None, entity: str | None = None, k: int | None = None
+    ) -> Analogues:
+        """One stored state's forecast, with its own and its neighbours' features and paths."""
+        state, fields = self._state, {"as_of": as_of, "entity": entity, "k": k}
+        return analogues(state.fitted, parse(AnaloguesRequest, fields), state.version)
 
     def backtest(
         self, *, progress: Callable[[float], object] | None = None, **fields: Any

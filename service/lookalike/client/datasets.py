@@ -11,7 +11,8 @@ from lookalike import frames
 from lookalike.client.calls import Call, Operations, Steps, operation, path_of, send
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.replies import ARROW, Appended, DatasetInfo
-from lookalike.specs.requests import AppendOptions, Page, UploadOptions
+from lookalike.specs.requests import AppendOptions, RowsPage, UploadOptions
+from lookalike.specs.suggestions import Suggestion, SuggestionRequest
 from lookalike.specs.validation import parse
 
 
@@ -32,9 +33,12 @@ class DatasetOperations(Operations):
         return Appended.model_validate_json(reply.content)
 
     @operation
-    def rows(self, name: str, *, offset: int = 0, limit: int | None = None) -> Steps[Any]:
+    def rows(
+        self, name: str, *, offset: int = 0, limit: int | None = None, at: Any = None
+    ) -> Steps[Any]:
         """The dataset as it was read; a neighbour's `row` is a position in it."""
-        page = parse(Page, {"offset": offset, "limit": limit}).model_dump(exclude_defaults=True)
+        asked = parse(RowsPage, {"offset": offset, "limit": limit, "at": at})
+        page = asked.model_dump(mode="json", exclude_defaults=True)
         path = path_of("datasets", name, "rows")
         reply = yield from send(Call("GET", path, page, headers={"Accept": ARROW}))
         return frames.convert(pl.read_ipc_stream(reply.content), self.output)
@@ -44,6 +48,13 @@ class DatasetOperations(Operations):
         """Its size, its revision, and how each column was read."""
         reply = yield from send(Call("GET", path_of("datasets", name)))
         return DatasetInfo.model_validate_json(reply.content)
+
+    @operation
+    def suggestion(self, /, name: str, **options: Any) -> Steps[Suggestion]:
+        """The `states` and `features` that suit its prices. Takes `price`, `volume`, `as_of`."""
+        params = parse(SuggestionRequest, options).model_dump(mode="json", exclude_defaults=True)
+        reply = yield from send(Call("GET", path_of("datasets", name, "suggestion"), params))
+        return Suggestion.model_validate_json(reply.content)
 
     @operation
     def datasets(self) -> Steps[list[DatasetInfo]]:

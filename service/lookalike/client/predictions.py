@@ -7,7 +7,9 @@ import polars as pl
 from lookalike import frames
 from lookalike.client.calls import Call, Operations, Steps, operation, path_of, send
 from lookalike.questions import Question, present
+from lookalike.specs.analogues import Analogues, AnaloguesRequest
 from lookalike.specs.replies import ARROW, DEVICE_HEADER, VERSION_HEADER
+from lookalike.specs.validation import parse
 
 
 class PredictionOperations(Operations):
@@ -38,6 +40,13 @@ class PredictionOperations(Operations):
         """A row per neighbour behind those forecasts, nearest first."""
         question = Question.of(queries, as_of, k, version)
         return (yield from self._ask(path_of("models", name, "neighbors"), question, queries))
+
+    @operation
+    def analogues(self, /, name: str, **options: Any) -> Steps[Analogues]:
+        """One stored state beside its neighbours. Takes `as_of`, `entity`, `k` and `version`."""
+        params = parse(AnaloguesRequest, options).model_dump(mode="json", exclude_defaults=True)
+        reply = yield from send(Call("GET", path_of("models", name, "analogues"), params))
+        return Analogues.model_validate_json(reply.content)
 
     def _ask(self, path: str, question: Question, queries: Any) -> Steps[Any]:
         reply = yield from send(_call(path, question))

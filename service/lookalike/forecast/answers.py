@@ -1,8 +1,10 @@
 """Forecasts and neighbours as frames with a row per query."""
 
 import io
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -22,6 +24,8 @@ from lookalike.specs.models import MOST_NEIGHBORS
 
 MOST_LISTED = 20_000_000  # neighbours in one reply
 _NEIGHBORS_AT_ONCE = 2**22
+
+Row = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +64,13 @@ def neighbors(
     return _answer(fitted, batch, keys, k, _neighborhoods)
 
 
+def one(near: Weighted, k: int, keys: list[pl.Series]) -> tuple[Row, list[Row]]:
+    """The forecast and the neighbours of a search for a single query."""
+    columns = [*keys, *_forecasts(near, k), *_context(near, k), *_neighborhoods(near, k)]
+    [forecast] = json.loads(Answer(pl.DataFrame(columns), near.found.device).json())
+    return forecast, forecast.pop("neighbors")
+
+
 def _ask(
     fitted: Fitted, queries: Queries | None, as_of: AsOf | None
 ) -> tuple[Batch, list[pl.Series]]:
@@ -94,11 +105,16 @@ def _answer(
     for start in range(0, max(1, len(batch)), step):
         found = find(fitted, batch[start : start + step], k)
         near = Weighted.of(found, k, fitted.spec.weights)
-        cutoffs = series.times("cutoff", found.ranges.cutoffs)
-        columns = [*describe(near, k), cutoffs, _ignored(found), reasons(found, k, near.used)]
+        columns = [*describe(near, k), *_context(near, k)]
         frames.append(pl.DataFrame([*(key.slice(start, step) for key in keys), *columns]))
         device = device if found.device == "cpu" else found.device
     return Answer(frames[0] if len(frames) == 1 else pl.concat(frames), device)
+
+
+def _context(near: Weighted, k: int) -> list[pl.Series]:
+    found = near.found
+    cutoffs = series.times("cutoff", found.ranges.cutoffs)
+    return [cutoffs, _ignored(found), reasons(found, k, near.used)]
 
 
 def _forecasts(near: Weighted, k: int) -> list[pl.Series]:
@@ -144,7 +160,7 @@ def _neighborhoods(near: Weighted, k: int) -> list[pl.Series]:
         *row_keys(fitted, positions),
         pl.Series("distance", near.found.distances[:, :width][listed]),
         pl.Series("weight", near.weights[listed] / near.weights.sum(axis=1).repeat(near.used)),
-        _labels(fitted.history, positions).alias("target"),
+        labels(fitted.history, positions).alias("target"),
     ]
     return [series.lists("neighbors", near.used, pl.DataFrame(fields).to_struct())]
 
@@ -159,11 +175,12 @@ def row_keys(fitted: Fitted, positions: Ints) -> list[pl.Series]:
     return [series.times("time", times), entities.alias("entity")]
 
 
-def _labels(history: History, positions: Ints) -> pl.Series:
+def labels(history: History, positions: Ints) -> pl.Series:
+    """The targets of stored rows; null for one that has none."""
     targets = history.targets[positions]
     if history.classes is None:
-        return pl.Series(targets)
-    return series.pick(history.classes, targets.astype(np.int64))
+        return series.numbers("", targets)
+    return series.pick(history.classes, np.nan_to_num(targets, nan=-1).astype(np.int64))
 
 
 def _ignored(found: Found) -> pl.Series:

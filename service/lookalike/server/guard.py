@@ -12,7 +12,7 @@ from lookalike.server.limits import Budget
 
 MAY_WRITE = "lookalike.may_write"  # the key of the guard's verdict in the ASGI scope
 
-_OPEN_PATHS = frozenset({"/health"})
+_OPEN_PATHS = re.compile(r"/|/health|/docs|/static/[^/]+")  # none of these shows any data
 _HOST = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([^:]+))(?::[0-9]*)?")
 
 
@@ -43,7 +43,7 @@ class Guard:
     def _admit(self, path: str, headers: dict[bytes, bytes]) -> bool:
         if self._keys is None:
             _check_site(headers.get(b"host", b""), headers.get(b"origin"))
-        if path in _OPEN_PATHS:
+        if _OPEN_PATHS.fullmatch(path):
             return False
         may_write = not self._keys or self._keys.may_write(headers.get(b"authorization", b""))
         if self._requests >= self._max_requests:

@@ -8,6 +8,9 @@ from lookalike.specs.times import Moment
 
 class UploadOptions(ReadOptions):
     replace: bool = Field(default=False, description="Replace a dataset that has this name.")
+    find_keys: bool = Field(
+        default=False, description="Find `time` and `entity`, if not given, by their usual names."
+    )
 
 
 class AppendOptions(ReadOptions):
@@ -44,6 +47,10 @@ class Page(BaseModel):
     @property
     def rows(self) -> slice:
         return slice(self.offset, None if self.limit is None else self.offset + self.limit)
+
+
+class RowsPage(Page):
+    at: Moment | None = Field(default=None, description="Only the rows of exactly this time.")
 
 
 class QueryOptions(BaseModel):

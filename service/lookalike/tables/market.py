@@ -22,10 +22,11 @@ class MarketColumns:
 
 
 def read_market_file(
-    body: bytes, options: ReadOptions, limits: ReadLimits = LIMITS
+    body: bytes, options: ReadOptions, limits: ReadLimits = LIMITS, content_type: str | None = None
 ) -> tuple[Table, MarketColumns]:
     """A timed table, and its time, entity, price (adjusted, if there is one) and volume."""
-    cells = decode(body, options, limits, {*expected_names(options), *TIME_NAMES, *ENTITY_NAMES})
+    wanted = {*expected_names(options), *TIME_NAMES, *ENTITY_NAMES}
+    cells = decode(body, options, limits, wanted, False, content_type)
     names = cells.frame.columns
     times = [*_usual(names, TIME_NAMES), *(name for name in UNNAMED if name in names)]
     times += [column.name for column in cells.frame if column.dtype.is_temporal()]
@@ -37,10 +38,15 @@ def read_market_file(
     entities = [name for name in _usual(names, ENTITY_NAMES) if cells.frame[name].count()]
     entity = options.entity or next(iter(entities), None)
     table = to_table(cells, options.model_copy(update={"time": time, "entity": entity}))
+    return table, market_columns(table)
+
+
+def market_columns(table: Table) -> MarketColumns:
+    """Of a timed table."""
     numeric = [c.name for c in table.columns if c.type == "number" and table.frame[c.name].count()]
     price = next(iter(_usual(numeric, PRICE_NAMES)), numeric[0] if len(numeric) == 1 else None)
     volumes = (name for name in _usual(numeric, VOLUME_NAMES) if _is_volume(table, name))
-    return table, MarketColumns(str(table.time), table.entity, price, next(volumes, None))
+    return MarketColumns(str(table.time), table.entity, price, next(volumes, None))
 
 
 def _usual(names: Sequence[str], usual: Sequence[str]) -> list[str]:

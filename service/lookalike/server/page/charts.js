@@ -1,0 +1,47 @@
+// Plotly charts in the reports' theme. They are drawn once they are in the document.
+
+import { el } from "./dom.js";
+
+const theme = await (await fetch("static/theme.json")).json();
+const waiting = new WeakMap();
+
+export const colors = theme.colors;
+
+/** Plotly reads tags in any label, links included, and templates in some. */
+export const label = (text) =>
+  String(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;").replaceAll("%{", "%&#123;");
+
+export const axis = (title, options = {}) => ({ title: { text: label(title), standoff: 8, font: { size: 12 } }, ...options });
+
+export const line = (name, x, y, color, width, options = {}) => ({
+  name: label(name), x, y, mode: "lines", showlegend: name !== "", line: { color, width }, ...options,
+});
+
+export const dots = (name, x, y, marker, texts, options = {}) => ({
+  name: label(name), x, y, marker, mode: "markers", text: texts.map(label), hoverinfo: "text", ...options,
+});
+
+/** `onclick` is given the point that was clicked. */
+export function chart(traces, { xaxis, yaxis, ...others }, onclick) {
+  const holder = el("div", { className: "chart" });
+  const layout = {
+    ...theme.layout,
+    font: { ...theme.layout.font, size: 12 },
+    hovermode: "closest",
+    xaxis: { ...theme.layout.xaxis, automargin: true, ...xaxis },
+    yaxis: { ...theme.layout.yaxis, automargin: true, ...yaxis },
+    ...others,
+  };
+  waiting.set(holder, () => {
+    Plotly.newPlot(holder, traces.filter(Boolean), layout, { responsive: true, displayModeBar: false, showTips: false });
+    if (onclick) holder.on("plotly_click", ({ points }) => onclick(points[0]));
+  });
+  return holder;
+}
+
+/** Replace what `parent` shows, releasing the old charts and drawing the new. */
+export function show(parent, children) {
+  for (const holder of parent.querySelectorAll(".chart")) Plotly.purge(holder);
+  parent.replaceChildren(...el("div", {}, children).childNodes);
+  for (const holder of parent.querySelectorAll(".chart")) waiting.get(holder)();
+}

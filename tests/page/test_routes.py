@@ -1,0 +1,124 @@
+"""The routes that the page draws from: analogues, suggestions, found keys and rows at a time."""
+
+import json
+from datetime import date
+
+import numpy as np
+import polars as pl
+import pytest
+from typer.testing import CliRunner
+
+from lookalike import Model
+from lookalike.cli import app
+from lookalike.errors import InvalidInputError
+from tests.bars import STATES, bars
+
+DAY = date(2016, 6, 1)
+OWN_COLUMNS = {"features": ["Close"], "target": "Volume", "horizon": 5, "target_timing": "trailing"}
+
+
+def panel():
+    """Shuffled, with a holiday, and with one entity that lists late and leaves early."""
+    late = bars(seed=2)[100:650].with_columns(Ticker=pl.lit("B"))
+    whole = pl.concat([bars(seed=1).with_columns(Ticker=pl.lit("A")), late])
+    holiday = pl.when(pl.col("Date") != date(2016, 5, 30)).then("Close")
+    return whole.with_columns(holiday).sample(fraction=1, shuffle=True, seed=0)
+
+
+def fitted(rows, spec=STATES):
+    return Model(**spec).fit(rows, time="Date", entity="Ticker")
+
+
+def test_analogues_are_the_forecast_and_neighbours_of_that_state(server):
+    server.client.upload("p", panel(), time="Date", entity="Ticker")
+    server.client.fit("p", **STATES)
+    found = server.client.analogues("p", as_of=DAY, entity="B")
+    assert found == fitted(panel()).analogues(as_of=DAY, entity="B")
+
+    def second(route):
+        reply = server.http.post(f"/v1/models/p/{route}", json={"as_of": str(DAY)})
+        return reply.json()["results"][1]
+
+    plain, near = found.model_dump(mode="json"), second("neighbors")["neighbors"]
+    assert second("predict").items() <= plain["forecast"].items()
+    assert all(a.items() <= b.items() for a, b in zip(near, plain["neighbors"], strict=True))
+    assert found.entities == ["A", "B"]
+
+
+@pytest.mark.parametrize("horizon", [5, 130])
+def test_paths_and_features_are_those_of_each_entitys_own_bars(horizon):
+    rows = panel()
+    spec = {**STATES, "horizon": horizon, "features": ["return_5"], "k": 300}
+    found = fitted(rows, spec).analogues(as_of=DAY, entity="B")
+    assert (found.offsets[0], found.offsets[-1]) == (-2 * horizon, horizon)
+    assert {one.entity for one in found.neighbors} == {"A", "B"}
+    for one in found.neighbors:
+        own = rows.filter(Ticker=one.entity).drop_nulls().sort("Date")
+        prices, at = own["Close"].to_list(), own["Date"].index_of(one.time.date())
+        path = [prices[at + by] / prices[at] - 1 if at + by >= 0 else None for by in found.offsets]
+        assert one.path == pytest.approx(path)
+        assert one.path[-1] == pytest.approx(one.target)
+        assert one.features == pytest.approx([prices[at] / prices[at - 5] - 1])
+    assert found.hindsight.path[-1] == pytest.approx(found.hindsight.target)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        STATES,
+        OWN_COLUMNS,
+        {**OWN_COLUMNS, "states": {"price": "Close"}, "horizon": "3d", "target_timing": "forward"},
+    ],
+)
+def test_only_hindsight_depends_on_later_rows(spec):
+    rows = panel().sort("Date")
+    whole, cut = (
+        fitted(some, {**spec, "k": 400, "missing": "drop"}).analogues(as_of=DAY, entity="B")
+        for some in (rows, rows.filter(pl.col("Date") <= DAY))
+    )
+    assert len(whole.neighbors) == 400
+    assert whole.model_dump(exclude={"hindsight"}) == cut.model_dump(exclude={"hindsight"})
+    assert whole.hindsight.next_time.date() == date(2016, 6, 2)
+    assert cut.hindsight.next_time is None
+
+
+def test_percentiles_and_the_benchmark_are_of_the_usable_rows():
+    rows = bars()
+    found = Model(**OWN_COLUMNS).fit(rows, time="Date").analogues(as_of=DAY)
+    at = rows["Date"].index_of(DAY)
+    usable = rows["Close"].to_numpy()[: at - 4]
+    assert found.query.percentiles == pytest.approx([np.mean(usable < rows["Close"][at])])
+    assert found.benchmark == pytest.approx(rows["Volume"][5 : at + 1].mean())
+
+
+def test_a_departed_entity_shows_its_last_state_and_an_unlisted_one_is_refused():
+    model = fitted(panel())
+    assert model.analogues(entity="B").forecast.time.date() == bars()["Date"][649]
+    for asked in ({"entity": "C"}, {"entity": "B", "as_of": "2015-02-01"}):
+        with pytest.raises(InvalidInputError, match="No state of the entity"):
+            model.analogues(**asked)
+
+
+@pytest.mark.parametrize(
+    ("days", "volume", "last"), [(700, "Volume", "liquidity_21"), (60, None, "volatility_21")]
+)
+def test_a_suggestion_gives_the_command_lines_forecast(server, tmp_path, days, volume, last):
+    bars(days).write_csv(file := tmp_path / "bars.csv")
+    assert server.client.upload("b", file, find_keys=True).time == "Date"
+    suggestion = server.client.suggestion("b")
+    assert (suggestion.states.volume, suggestion.features[-1]) == (volume, last)
+    server.client.fit("b", **suggestion.model_dump(), horizon=5)
+    printed = CliRunner().invoke(app, ["forecast", str(file), "--horizon", "5", "--json"]).stdout
+    [result] = json.loads(printed)["results"]
+    assert server.client.predict("b")["prediction"][0] == result["prediction"]
+
+
+def test_rows_at_a_time(server):
+    assert server.client.upload("p", panel(), find_keys=True).entity == "Ticker"
+    rows = server.client.rows("p", at=DAY)
+    assert rows["Close"].to_list() == panel().filter(Date=DAY)["Close"].to_list()
+    server.client.upload("plain", bars())
+    with pytest.raises(InvalidInputError, match="time column"):
+        server.client.rows("plain", at=DAY)
+    with pytest.raises(InvalidInputError, match="time column"):
+        server.client.suggestion("plain")
