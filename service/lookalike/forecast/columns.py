@@ -11,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
+from lookalike import threads
 from lookalike.errors import InvalidInputError
 from lookalike.forecast.arrays import NEVER, Floats, Ints, encode, finite_or_nan
 from lookalike.forecast.timeline import Timeline, take
@@ -72,6 +73,20 @@ class Columns:
         values = finite_or_nan(self._numbers(name, "feature"), name)
         lag = self._lags.get(name)
         return take(values, self.timeline.step(-lag)) if lag else values
+
+    def features(self) -> pl.DataFrame:
+        """Every `feature`, with null where missing. Stored columns are not copied if they can
+        serve as they are."""
+
+        def one(name: str) -> pl.Series:
+            if not (self._derived(name) or name in self._lags):
+                column = self.table.frame[name]
+                if column.dtype == pl.Float64:
+                    finite_or_nan(np.array([column.min(), column.max()], np.float64), name)
+                    return column
+            return pl.Series(name, self.feature(name), nan_to_null=True)
+
+        return pl.DataFrame(threads.run(one, self.feature_names))
 
     def labels(self) -> Labels:
         values, classes = self._target()

@@ -1,6 +1,5 @@
 """The stored rows as a model holds them: once, in tie order."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +14,7 @@ from lookalike.specs.times import Span
 from lookalike.tables.spans import shift
 from lookalike.tables.table import quoted
 
-_STACKED_CELLS = 2**16  # a block that is filled column by column stays in the L2 cache
+_STACKED_CELLS = 2**18  # a block is copied twice, and stays in the cache in between
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +54,7 @@ class History:
 def arrange(columns: Columns, cutoff: int | None) -> History:
     """Read a table, keeping only the rows and labels known by `cutoff`."""
     spec, timeline, labels = columns.spec, columns.timeline, columns.labels()
-    features = {name: columns.feature(name) for name in columns.feature_names}
+    features = columns.features()
     targets, order = labels.values, timeline.by_time
     if cutoff is not None:
         targets = np.where(labels.known_at <= cutoff, targets, np.nan)
@@ -71,7 +70,7 @@ def arrange(columns: Columns, cutoff: int | None) -> History:
     if not _ascending(usable_at[pool]):
         pool = pool[np.argsort(usable_at[pool], kind="stable")]
     rows = np.concatenate([pool, rest])
-    times, values = timeline.times[rows], _stack(list(features.values()), rows)
+    times, values = timeline.times[rows], _stack(features, rows)
     sections = CrossSections.of(values, times) if spec.scaler == "rank" else None
     within = columns.within_name
     group_names, groups = encode(columns.table.frame[within]) if within else (None, None)
@@ -102,14 +101,15 @@ def usable_times(times: Ints, known_at: Ints, embargo: Span | None) -> Ints:
     return np.maximum(times + 1, known_at)
 
 
-def _complete(features: dict[str, Floats], labelled: Mask) -> tuple[Mask, dict[str, int]]:
+def _complete(features: pl.DataFrame, labelled: Mask) -> tuple[Mask, dict[str, int]]:
     """The labelled rows that have every feature, and how many lack each."""
     complete, missing = labelled.copy(), {}
-    for name, values in features.items():
-        absent = np.isnan(values) & labelled
-        if count := int(np.count_nonzero(absent)):
-            missing[name] = count
+    for column in features:
+        if column.has_nulls():
+            absent = column.is_null().to_numpy() & labelled
             complete &= ~absent
+            if count := int(np.count_nonzero(absent)):
+                missing[column.name] = count
     return complete, missing
 
 
@@ -128,18 +128,15 @@ def _ascending(values: Ints) -> bool:
     return bool((values[:-1] <= values[1:]).all())
 
 
-def _stack(columns: Sequence[Floats], rows: Ints) -> Floats:
-    """The matrix of those rows of the columns."""
-    out = np.empty((len(rows), len(columns)))
-    size = max(1024, _STACKED_CELLS // len(columns))
+def _stack(features: pl.DataFrame, rows: Ints) -> Floats:
+    """The matrix of those rows, with NaN for null."""
+    out, size = np.empty((len(rows), features.width)), max(1024, _STACKED_CELLS // features.width)
 
-    def fill(part: slice) -> None:
-        block = np.empty((len(columns), size))
-        for start in range(part.start, part.stop, size):
-            chosen = rows[start : min(start + size, part.stop)]
-            for column, line in zip(columns, block, strict=True):
-                column.take(chosen, out=line[: len(chosen)], mode="clip")
-            out[start : start + len(chosen)] = block[:, : len(chosen)].T
+    def fill(start: int) -> None:
+        chosen = rows[start : start + size]
+        in_order = (np.diff(chosen) == 1).all()
+        block = features.slice(int(chosen[0]), len(chosen)) if in_order else features[chosen]
+        out[start : start + size] = block.to_numpy()
 
-    threads.run(fill, threads.slices(len(rows), 8 * size))
+    threads.run(fill, range(0, len(rows), size))
     return out

@@ -44,7 +44,9 @@ def new_piece(database: Database, rows: pl.DataFrame, may_wait: bool = False) ->
         content = tables.write(rows, tables.ARROW)
         yield Piece(zlib.crc32(content), None, content)
     else:
-        content = tables.write(rows, tables.PARQUET)
+        # Measured values barely compress, and LZ4 reads several times faster than Zstandard.
+        rows.write_parquet(out := io.BytesIO(), compression="lz4", statistics=False)
+        content = out.getvalue()
         with database.new_file(content, ".parquet") as name:
             yield Piece(zlib.crc32(content), name, None)
 
