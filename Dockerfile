@@ -1,36 +1,48 @@
 # docker build -t lookalike .                       the CPU image
 # docker build -t lookalike:cuda --target cuda .    adds torch and Triton; run it with --gpus all
 
-FROM python:3.11-slim AS base
-ENV PIP_NO_CACHE_DIR=1 \
-    PIP_DISABLE_PIP_VERSION_CHECK=1 \
-    PYTHONUNBUFFERED=1 \
-    LOOKALIKE_HOST=0.0.0.0 \
-    LOOKALIKE_DATA_DIR=/data \
-    NUMBA_CACHE_DIR=/cache/numba \
-    TRITON_CACHE_DIR=/cache/triton
-RUN useradd --create-home --uid 1000 lookalike && install -d -o lookalike /data /cache
+FROM python:3.11-slim AS build
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY service service
-RUN pip install --constraint constraints.txt '.[demo]'
+RUN python -m venv --without-pip /opt/lookalike \
+    && pip --python /opt/lookalike/bin/python install --constraint constraints.txt '.[cluster,demo]'
+
+# torch's wheels carry the CUDA libraries, and choose their own Triton.
+FROM build AS build-cuda
+RUN grep -v '^triton==' constraints.txt > cuda.txt \
+    && pip --python /opt/lookalike/bin/python install --constraint cuda.txt '.[gpu]'
+
+# Lookalike's own threads fill the CPUs, so OpenBLAS's would only contend with them.
+FROM python:3.11-slim AS runtime
+ENV PATH=/opt/lookalike/bin:$PATH \
+    PYTHONUNBUFFERED=1 \
+    OPENBLAS_NUM_THREADS=1 \
+    LOOKALIKE_HOST=0.0.0.0 \
+    LOOKALIKE_DATA_DIR=/data \
+    LOOKALIKE_LOG_LEVEL=info \
+    NUMBA_CACHE_DIR=/cache/numba \
+    TRITON_CACHE_DIR=/cache/triton \
+    CUDA_CACHE_PATH=/cache/cuda
+RUN useradd --create-home --uid 1000 lookalike && install -d -o lookalike /data /cache
 VOLUME /data /cache
 EXPOSE 8000
-# The first start compiles the search kernels for the host's CPU.
-HEALTHCHECK --start-period=120s CMD ["python", "-c", \
+# The port opens once the kernels are compiled, which the first start does for the host's CPU.
+HEALTHCHECK --interval=10s --start-period=180s CMD ["python", "-c", \
     "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/health', timeout=5)"]
 ENTRYPOINT ["lookalike"]
 CMD ["serve"]
 
-# torch's wheels carry the CUDA libraries and choose their Triton, which needs a C compiler.
-FROM base AS cuda
+# Triton needs a C compiler at run time.
+FROM runtime AS cuda
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends gcc libc6-dev \
     && rm -rf /var/lib/apt/lists/*
-RUN grep -v '^triton==' constraints.txt > constraints-cuda.txt \
-    && pip install --constraint constraints-cuda.txt '.[gpu]'
-USER lookalike
+COPY --from=build-cuda /opt/lookalike /opt/lookalike
+USER 1000
 
-FROM base AS cpu
-USER lookalike
+FROM runtime AS cpu
+COPY --from=build /opt/lookalike /opt/lookalike
+USER 1000

@@ -17,6 +17,10 @@ services:
     volumes:
       - data:/data
       - cache:/cache
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    logging:
+      driver: local  # rotates, unlike Docker's default
     restart: unless-stopped
     stop_grace_period: 40s
 

@@ -4,7 +4,16 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from lookalike.cli.garbage import uncollected
-from lookalike.cli.options import AsJson, Device, Engine, File, flag, given, with_read_flags
+from lookalike.cli.options import (
+    AsJson,
+    Device,
+    Engine,
+    File,
+    Scheduler,
+    flag,
+    given,
+    with_read_flags,
+)
 from lookalike.errors import InvalidInputError
 
 _Text = str | None
@@ -53,6 +62,7 @@ def backtest(
     as_json: AsJson = False,
     engine: Engine = None,
     device: Device = None,
+    scheduler: Scheduler = None,
     *,
     reading: dict[str, Any],
 ) -> None:
@@ -64,7 +74,7 @@ def backtest(
     if horizon is None and label_time is None:
         raise InvalidInputError("Say how many rows ahead to forecast, such as --horizon 21.")
     with uncollected():
-        from lookalike.cli import backtest_inputs, backtest_outputs
+        from lookalike.cli import backtest_inputs, backtest_outputs, saving
 
     fields = given(
         horizon=horizon,
@@ -87,11 +97,11 @@ def backtest(
         refit_every=refit_every,
     )
     request = backtest_inputs.request(start, end, grid or [])
-    outputs = backtest_outputs.Outputs.checked(file, report, rows)
+    outputs = saving.Outputs.checked(file, report, rows)
     source = backtest_inputs.read(file, reading, price, volume, target, features, fields)
-    done = backtest_outputs.run(source, request, given(engine=engine, device=device))
+    done = backtest_outputs.run(source, request, given(engine=engine, device=device), scheduler)
     if as_json:
         print(done.result.model_dump_json(indent=2))
     else:
         backtest_outputs.summarise(source, done.result)
-    outputs.write(done)
+    backtest_outputs.write(outputs, done)

@@ -7,6 +7,7 @@ from typing import Any
 from lookalike import frames, tables
 from lookalike.cli import prices
 from lookalike.cli.options import given
+from lookalike.cli.values import pair, typed, whole
 from lookalike.errors import InvalidInputError
 from lookalike.specs.backtests import BacktestRequest, Grid
 from lookalike.specs.datasets import ReadOptions
@@ -34,7 +35,7 @@ def read(
     fields: dict[str, Any],
 ) -> Source:
     """A target is derived from prices unless it is given a timing, or has no derived name."""
-    fields = _typed(fields)
+    fields = typed(fields)
     derived = f"forward_{target.removeprefix('forward_')}" in TARGETS
     if derived and fields.keys().isdisjoint({"target_timing", "label_time"}):
         market = prices.read(file, reading, price, volume)
@@ -53,11 +54,11 @@ def request(start: str | None, end: str | None, grid: list[str]) -> BacktestRequ
     """Each item of `grid` is `name=a,b`; for `features` that is one set."""
     lists: dict[str, list[Any]] = {}
     for item in grid:
-        name, values = _pair(item, "--grid", "k=10,50")
+        name, values = pair(item, "--grid", "k=10,50")
         if name not in Grid.model_fields:
             raise InvalidInputError(unknown("grid setting", name, list(Grid.model_fields)))
         listed = split_list(values)
-        lists.setdefault(name, []).extend([listed] if name == "features" else map(_whole, listed))
+        lists.setdefault(name, []).extend([listed] if name == "features" else map(whole, listed))
     return parse(BacktestRequest, given(start=start, end=end, grid=lists or None))
 
 
@@ -72,28 +73,3 @@ def _plain(
     spec = parse(ModelSpec, {"target": target, "features": features, **fields})
     table, found = tables.read_market_file(frames.read_path(file), parse(ReadOptions, reading))
     return Source(table, spec, table.frame.height, {"time": found.time, "entity": found.entity})
-
-
-def _typed(fields: dict[str, Any]) -> dict[str, Any]:
-    typed = dict(fields)
-    if "horizon" in fields:
-        typed["horizon"] = _whole(fields["horizon"])
-    if "lags" in fields:
-        pairs = (_pair(item, "--lags", "infl=1") for item in split_list(fields["lags"]))
-        typed["lags"] = {name: _whole(rows) for name, rows in pairs}
-    return typed
-
-
-def _pair(item: str, flag: str, example: str) -> tuple[str, str]:
-    name, sign, value = item.partition("=")
-    if not sign:
-        raise InvalidInputError(f"{flag} {quoted(item)} has no '='; write it as in {example}.")
-    return name.strip(), value.strip()
-
-
-def _whole(text: str) -> int | str:
-    """Any other text is left for the spec to explain."""
-    try:
-        return int(text)
-    except ValueError:
-        return text

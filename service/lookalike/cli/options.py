@@ -18,6 +18,9 @@ AsJson = Annotated[bool, flag("Print JSON instead.", "--json")]
 DataDir = Annotated[Path | None, flag("Where the data is kept; ./lookalike-data by default.")]
 Engine = Annotated[str | None, flag("auto (the default), simd, faiss or torch.")]
 Device = Annotated[str | None, flag("auto (the default), cpu or cuda.")]
+Scheduler = Annotated[
+    str | None, flag("Use this Dask scheduler's workers, as in tcp://HOST:8786.", metavar="ADDRESS")
+]
 
 # The fields of ReadOptions, which is not imported here because help must not wait for pydantic.
 READ_FLAGS = {

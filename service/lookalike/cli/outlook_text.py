@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from lookalike.cli.plain_text import aligned, printable
+
 _NEAREST_SHOWN = 10
 _CAUTION = "This is what followed similar states. A close analogue is not evidence of skill."
 
@@ -14,8 +16,8 @@ def describe(outlook: dict[str, Any]) -> str:
     ahead = "bar" if outlook["horizon"] == 1 else f"{outlook['horizon']} bars"
     lines = [
         f"Read {outlook['rows']:,} rows: {taken}.",
-        *map(_printable, outlook["notes"]),
-        _printable(f"Features: {', '.join(outlook['features'])}."),
+        *map(printable, outlook["notes"]),
+        printable(f"Features: {', '.join(outlook['features'])}."),
         "",
         f"{what.capitalize()}{unit} over the {ahead} after {_when(results[0]['time'])}, "
         f"from the {outlook['k']} most similar bars",
@@ -39,7 +41,7 @@ def _one(result: dict[str, Any], what: str) -> list[str]:
     return [
         *(f"  {name:<13}{value}" for name, value in facts),
         "",
-        *_table(("Nearest dates", "Distance", f"Next {what}"), nearest),
+        *aligned(("Nearest dates", "Distance", f"Next {what}"), nearest),
     ]
 
 
@@ -47,7 +49,7 @@ def _many(results: Sequence[dict[str, Any]], what: str) -> list[str]:
     answered = [result for result in results if result["prediction"] is not None]
     rows = [
         (
-            _printable(result["entity"]),
+            printable(result["entity"]),
             _value(result["prediction"], what),
             _spread(result, what)[1],
             f"{result['effective_k']:.1f}",
@@ -57,11 +59,11 @@ def _many(results: Sequence[dict[str, Any]], what: str) -> list[str]:
     ]
     header = ("Entity", "Forecast", _spread(answered[0], what)[0], "Effective k", "Nearest")
     unanswered = [
-        _printable(f"  {result['entity']}: {result['reason']}")
+        printable(f"  {result['entity']}: {result['reason']}")
         for result in results
         if result["prediction"] is None
     ]
-    return ["", *_table(header, rows), *unanswered]
+    return ["", *aligned(header, rows), *unanswered]
 
 
 def _spread(result: dict[str, Any], what: str) -> tuple[str, str]:
@@ -71,26 +73,13 @@ def _spread(result: dict[str, Any], what: str) -> tuple[str, str]:
     return "80% range", f"{low} to {high}"
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-    first, *others = (max(map(len, column)) for column in zip(header, *rows, strict=True))
-    return [
-        "  " + "   ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)])
-        for row in (header, *rows)
-    ]
-
-
 def _value(value: Any, what: str) -> str:
     return format(value, {"return": "+.2%", "volatility": ".2%"}.get(what, ""))
 
 
 def _place(neighbor: dict[str, Any]) -> str:
-    return _printable(f"{_when(neighbor['time'])} {neighbor['entity'] or ''}".strip())
+    return printable(f"{_when(neighbor['time'])} {neighbor['entity'] or ''}".strip())
 
 
 def _when(time: str) -> str:
     return time.removesuffix("T00:00:00Z").replace("T", " ").replace("Z", " UTC")
-
-
-def _printable(text: str) -> str:
-    """A file's text, with no control character left for the terminal to obey."""
-    return text if text.isprintable() else repr(text)

@@ -4,12 +4,10 @@ import sys
 from pathlib import Path
 from typing import Any, TypeVar
 
-import polars as pl
-
-from lookalike import frames, peer_frames, peers, tables
+from lookalike import cluster, frames, peer_frames, peers, tables
 from lookalike.cli import compiling, peer_text
-from lookalike.cli.backtest_inputs import _typed, _whole
-from lookalike.cli.backtest_outputs import _FORMATS, Outputs, _save
+from lookalike.cli.saving import Outputs, save, save_frame
+from lookalike.cli.values import typed, whole
 from lookalike.errors import InvalidInputError
 from lookalike.peers import demo
 from lookalike.report.peers import render
@@ -18,7 +16,6 @@ from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.peers import PeerSpec, PeersRequest, PeerStudyRequest
 from lookalike.specs.validation import parse
 from lookalike.tables.table import split_list
-from lookalike.work import LocalRunner
 
 R = TypeVar("R", bound=PeerSpec)
 
@@ -31,17 +28,18 @@ def at_a_date(flags: dict[str, Any]) -> None:
         answer = peers.at(table, request, _backend(flags))
     if path:
         named = request.entities is not None
-        _save_frame(path, peer_frames.covariance(answer.frame, answer.covariance, named, "polars"))
+        save_frame(path, peer_frames.covariance(answer.frame, answer.covariance, named, "polars"))
     print(answer.json().decode() if flags["as_json"] else peer_text.estimates(table, answer))
 
 
 def through_time(flags: dict[str, Any]) -> None:
-    ks = {"k": [*map(_whole, split_list(flags["k"]))]} if "k" in flags else {}
+    ks = {"k": [*map(whole, split_list(flags["k"]))]} if "k" in flags else {}
     request = _request(PeerStudyRequest, flags | ks)
     outputs = Outputs.checked(flags.get("file", Path()), flags.get("report"), flags.get("rows"))
+    runner = cluster.runner(flags.get("scheduler"))
     table = _table(flags)
     with compiling.announced():
-        study = peers.study(table, request, _backend(flags), LocalRunner())
+        study = peers.study(table, request, _backend(flags), runner)
     if flags["demo"]:
         study.result.verdict.findings.insert(0, demo.LABEL)
     if flags["as_json"]:
@@ -49,13 +47,13 @@ def through_time(flags: dict[str, Any]) -> None:
     else:
         peer_text.show_study(table, study.result)
     if outputs.rows:
-        _save_frame(outputs.rows, study.rows)
+        save_frame(outputs.rows, study.rows)
     if outputs.report:
-        _save(outputs.report, render(study.result, study.rows).encode())
+        save(outputs.report, render(study.result, study.rows).encode())
 
 
 def _request(kind: type[R], flags: dict[str, Any]) -> R:
-    fields = _typed({name: value for name, value in flags.items() if name in kind.model_fields})
+    fields = typed({name: value for name, value in flags.items() if name in kind.model_fields})
     fields |= {name: split_list(flags[name]) for name in ("features", "entities") if name in flags}
     return parse(kind, (demo.SPEC if flags["demo"] else {}) | fields)
 
@@ -73,7 +71,3 @@ def _table(flags: dict[str, Any]) -> tables.Table:
 
 def _backend(flags: dict[str, Any]) -> Backend:
     return Backend(flags.get("engine", "auto"), flags.get("device", "auto"))
-
-
-def _save_frame(path: Path, frame: pl.DataFrame) -> None:
-    _save(path, tables.write(frame, _FORMATS.get(path.suffix.lower(), tables.CSV)))

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from lookalike.cli.backtest_outputs import _console, _grid
-from lookalike.cli.outlook_text import _printable, _table
+from lookalike.cli.plain_text import aligned, printable
+from lookalike.cli.rich_text import as_grid, new_console
 from lookalike.peers import Answer
 from lookalike.report import peer_tables, words
 from lookalike.specs.peers import Coverage, PeerStudyResult
@@ -15,8 +15,8 @@ _PEERS_SHOWN = 5
 def estimates(table: Table, answer: Answer) -> str:
     summary, results = answer.summary, answer.frame.to_dicts()
     header = ("Entity", "Mean", "Volatility", "Own mean", "Own vol.")
-    figures = _table(header, [_estimate(result) for result in results])
-    peers = ["Nearest peers", *(_printable(_nearest(result)) for result in results)]
+    figures = aligned(header, [_estimate(result) for result in results])
+    peers = ["Nearest peers", *(printable(_nearest(result)) for result in results)]
     lines = [
         _read(table),
         f"Estimates per period at {words.moment(summary.time)}, from {summary.k} peers' last "
@@ -30,14 +30,14 @@ def estimates(table: Table, answer: Answer) -> str:
 
 
 def show_study(table: Table, result: PeerStudyResult) -> None:
-    console = _console()
+    console = new_console()
     console.print(_read(table), peer_tables.scope(result), sep="\n")
-    console.print(_grid(peer_tables.scores(result)))
+    console.print(as_grid(peer_tables.scores(result)))
     if len(result.by_k) > 1:
-        console.print(_grid(peer_tables.ks(result)))
+        console.print(as_grid(peer_tables.ks(result)))
     if result.portfolios:
-        console.print(_grid(peer_tables.portfolios(result)))
-    console.print(_grid(peer_tables.coverage(result)))
+        console.print(as_grid(peer_tables.portfolios(result)))
+    console.print(as_grid(peer_tables.coverage(result)))
     console.print(result.verdict.headline, style="bold")
     for finding in result.verdict.findings:
         console.print(f"- {finding}")
@@ -50,7 +50,7 @@ def _read(table: Table) -> str:
 def _estimate(result: dict[str, Any]) -> list[str]:
     forms = {"mean": "+.2%", "volatility": ".2%", "own_mean": "+.2%", "own_volatility": ".2%"}
     figures = (words.number(result[name], form) for name, form in forms.items())
-    return [_printable(result["entity"]), *figures]
+    return [printable(result["entity"]), *figures]
 
 
 def _nearest(result: dict[str, Any]) -> str:

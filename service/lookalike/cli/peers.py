@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from lookalike.cli.garbage import uncollected
-from lookalike.cli.options import AsJson, Device, Engine, flag, given, with_read_flags
+from lookalike.cli.options import AsJson, Device, Engine, Scheduler, flag, given, with_read_flags
 
 Panel = Annotated[
     Path | None,
@@ -86,6 +86,7 @@ def peer_study(
     as_json: AsJson = False,
     engine: Engine = None,
     device: Device = None,
+    scheduler: Scheduler = None,
     *,
     reading: dict[str, Any],
 ) -> None:

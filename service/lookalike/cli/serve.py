@@ -4,7 +4,7 @@ import functools
 from typing import Annotated
 
 from lookalike.cli.garbage import uncollected
-from lookalike.cli.options import DataDir, Device, Engine, flag, given
+from lookalike.cli.options import DataDir, Device, Engine, Scheduler, flag, given
 
 
 def serve(
@@ -13,6 +13,7 @@ def serve(
     data_dir: DataDir = None,
     engine: Engine = None,
     device: Device = None,
+    scheduler: Scheduler = None,
     demo: Annotated[bool, flag("Add a model named demo, on S&P 500 bars.", "--demo")] = False,
 ) -> None:
     """Run the HTTP server.
@@ -25,6 +26,6 @@ def serve(
         from lookalike.server.settings import Settings
 
     flags = given(host=host, port=port, data_dir=data_dir, engine=engine, device=device)
-    settings = Settings.load(**flags, **given(demo=demo or None))
+    settings = Settings.load(**flags, **given(scheduler=scheduler, demo=demo or None))
     with compiling.announced():
         running.serve(settings, functools.partial(print, flush=True))

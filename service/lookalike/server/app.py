@@ -3,17 +3,22 @@
 import functools
 
 from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 import lookalike
-from lookalike.server import problems
+from lookalike.server import metrics, problems
 from lookalike.server.guard import Guard
 from lookalike.server.keys import Keys
+from lookalike.server.observer import Observer
 from lookalike.server.openapi import Schema, complete
 from lookalike.server.routes import ROUTERS
 from lookalike.server.service import Service
 
 
 class _App(FastAPI):
+    def build_middleware_stack(self) -> ASGIApp:
+        return Observer(super().build_middleware_stack(), self.state.metrics)
+
     def openapi(self) -> Schema:
         return self._document
 
@@ -34,8 +39,9 @@ def create_app(service: Service, keys: Keys | None) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.service = service
+    app.state.metrics = metrics.Metrics(service)
     app.add_middleware(Guard, keys, service.settings.max_requests, service.budget)
     problems.install(app)
-    for router in ROUTERS:
+    for router in (*ROUTERS, metrics.router):
         app.include_router(router)
     return app

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from lookalike import cluster
 from lookalike.errors import BusyError, LookalikeError, StorageError
 from lookalike.specs.jobs import Job, JobInfo, Kind
 from lookalike.specs.replies import Problem
 from lookalike.store.datasets import Revision
 from lookalike.store.jobs import INTERRUPTED, Jobs
-from lookalike.work import CancelledError, Evaluation, LocalRunner, Runner
+from lookalike.work import CancelledError, Evaluation, Runner
 
 Work = Callable[[Runner], Evaluation[Any]]
 
@@ -35,9 +36,10 @@ class _Entry:
 class Queue:
     """A job that has not ended is described from here, and any other from the store."""
 
-    def __init__(self, stored: Jobs, limit: int) -> None:
+    def __init__(self, stored: Jobs, limit: int, scheduler: str | None) -> None:
         self._stored = stored
         self._limit = limit
+        self._scheduler = scheduler
         self._live: dict[str, _Entry] = {}  # oldest first
         self._unrecorded: dict[str, JobInfo] = {}  # ended while the disk refused writes
         self._changed = threading.Condition()
@@ -58,6 +60,10 @@ class Queue:
     def all(self) -> list[JobInfo]:
         with self._changed:
             return [self._in_memory(job.id) or job for job in self._stored.all()]
+
+    def live_states(self) -> list[str]:
+        """Without the lock, which is held while the store syncs."""
+        return [entry.job.state for entry in list(self._live.values())]
 
     def get(self, job_id: str) -> Job:
         with self._changed:
@@ -113,7 +119,8 @@ class Queue:
 
     def _run(self, entry: _Entry) -> None:
         job_id = entry.job.id
-        runner = LocalRunner(
+        runner = cluster.runner(
+            self._scheduler,
             progress=lambda share: entry.update(progress=share),
             cancelled=lambda: self._closing or job_id not in self._live,
         )

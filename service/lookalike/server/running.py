@@ -9,7 +9,7 @@ from contextlib import closing
 import uvicorn
 
 from lookalike.errors import InvalidInputError
-from lookalike.server import demo, keys, warming
+from lookalike.server import demo, keys, logs, warming
 from lookalike.server.app import create_app
 from lookalike.server.service import Service
 from lookalike.server.settings import Settings
@@ -21,6 +21,7 @@ def serve(settings: Settings, say: Callable[[str], None]) -> None:
     """Serve until SIGTERM or SIGINT, then finish the requests under way."""
     # Uvicorn raises the signal again once it has drained; exiting lets the store close.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    logs.install(settings.log_level)
     with closing(Service(settings)) as service:
         held = keys.load(settings)
         service.backend.start()
@@ -36,6 +37,7 @@ def new_server(service: Service, held: keys.Keys | None) -> uvicorn.Server:
     config = uvicorn.Config(
         create_app(service, held),
         ws="none",
+        log_config=None,
         log_level="warning",
         access_log=False,
         proxy_headers=False,
@@ -68,6 +70,8 @@ def _greeting(service: Service, held: keys.Keys | None, listener: socket.socket)
         f"Data directory: {service.settings.data_dir.resolve()}",
         f"Engine: {status.engine} on {status.device}. {status.reason or ''}".strip(),
     ]
+    if scheduler := service.settings.scheduler:
+        lines.append(f"Jobs run on the workers of {scheduler}")
     if held and held.file:
         lines.append(f"The API key is in {held.file.resolve()}")
     if service.settings.demo:

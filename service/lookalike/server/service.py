@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from fastapi import Request
 
-from lookalike import threads
+from lookalike import cluster, threads
 from lookalike.cache import Cache
 from lookalike.search import Backend
 from lookalike.server.jobs import Queue
@@ -23,11 +23,13 @@ class Service:
     """Opening one locks the data directory."""
 
     def __init__(self, settings: Settings) -> None:
+        if settings.scheduler is not None:
+            cluster.check(settings.scheduler)
         self.settings = settings
         self.backend = Backend(engine=settings.engine, device=settings.device)
         self.cache = Cache(settings.cache_bytes)
         self.store = Store(settings.data_dir, self.backend, self.cache)
-        self.jobs = Queue(self.store.jobs, settings.max_jobs)
+        self.jobs = Queue(self.store.jobs, settings.max_jobs, settings.scheduler)
         self.budget = Budget(settings.max_in_flight_bytes)
         self.uploads = Uploads(settings)
         self._answering = ThreadPoolExecutor(max(8, 2 * threads.count()), "lookalike-query")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, ByteSize, Field, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -34,6 +34,8 @@ class Settings(BaseSettings, Compute):
     port: int = Field(default=8000, ge=0, le=65535)
     data_dir: Path = Path("lookalike-data")
     demo: bool = False
+    scheduler: str | None = None
+    log_level: Literal["debug", "info", "warning", "error"] = "warning"
 
     api_key: Key | None = None
     read_key: Key | None = None

@@ -1,21 +1,61 @@
-"""Compiling the forecasting kernels before the first request, which would otherwise wait."""
+"""Compiling the kernels before the first request, which would otherwise wait for seconds."""
+
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from lookalike import forecast, tables
+from lookalike import evaluate, forecast, peers, tables
 from lookalike.cache import Cache
-from lookalike.search import Backend
+from lookalike.peers import demo
+from lookalike.search import Backend, Index, Metric
+from lookalike.search.cpu.mutual import Mutual
+from lookalike.specs.backtests import BacktestRequest
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.models import ModelSpec, States
+from lookalike.specs.peers import PeersRequest, PeerStudyRequest
+from lookalike.work import LocalRunner
 
-_BARS = 200
+_BARS = 120
+_BACKTESTED: tuple[dict[str, Any], ...] = ({}, {"target": "forward_direction"})
+_PREDICTED: tuple[dict[str, Any], ...] = (
+    {"spacing": 2, "scaler": "quantile", "metric": "cosine"},
+    {"metric": "mahalanobis"},
+)
 
 
 def warm(backend: Backend) -> None:
-    """Run the usual path once, on made-up prices."""
+    """Run each kind of work once, on a little made-up data."""
+    _forecasts(backend)
+    _peers(backend)
+    _large_searches()
+
+
+def _forecasts(backend: Backend) -> None:
     days = pl.Series("t", np.arange(_BARS).astype("datetime64[D]"))
     prices = pl.DataFrame([days, pl.Series("p", 2 + np.sin(np.arange(_BARS)))])
     table = tables.from_frame(prices, ReadOptions(time="t"))
-    spec = ModelSpec(states=States(price="p"), features=["return_5", "volatility_5"], horizon=5)
-    forecast.predict(forecast.fit(table, spec, backend, Cache()))
+    usual = {"states": States(price="p"), "features": ["return_5", "volatility_5"], "horizon": 5}
+    for changes in (*_BACKTESTED, *_PREDICTED):
+        fitted = forecast.fit(table, ModelSpec(**usual | changes), backend, Cache())
+        forecast.predict(fitted)
+        if changes in _BACKTESTED:
+            evaluate.backtest(fitted, BacktestRequest(), LocalRunner())
+
+
+def _peers(backend: Backend) -> None:
+    table = tables.from_frame(
+        demo.synthetic_panel(20, 12), ReadOptions(time="time", entity="entity")
+    )
+    asked: dict[str, Any] = {**demo.SPEC, "k": 3, "window": 6}
+    for scaler in ("rank", "standard"):
+        peers.at(table, PeersRequest(**asked, scaler=scaler), backend)
+    peers.study(table, PeerStudyRequest(**asked, step=3, horizon=3), backend, LocalRunner())
+
+
+def _large_searches() -> None:
+    """The least work for which the CPU engine builds its k-d tree, and scores pairs mutually."""
+    rows, simd = np.random.default_rng(0).standard_normal((2000, 24)), Backend("simd")
+    for width, backend in ((2, simd), (24, Mutual(simd, len(rows), 5))):
+        some = np.ascontiguousarray(rows[:, :width])
+        Index(some, Metric("euclidean"), backend).search(some, 5)
