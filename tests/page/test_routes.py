@@ -117,8 +117,14 @@ def test_rows_at_a_time(server):
     assert server.client.upload("p", panel(), find_keys=True).entity == "Ticker"
     rows = server.client.rows("p", at=DAY)
     assert rows["Close"].to_list() == panel().filter(Date=DAY)["Close"].to_list()
+
+
+def test_an_untimed_dataset_is_refused(server):
     server.client.upload("plain", bars())
     with pytest.raises(InvalidInputError, match="time column"):
         server.client.rows("plain", at=DAY)
     with pytest.raises(InvalidInputError, match="time column"):
         server.client.suggestion("plain")
+    server.client.fit("plain", features=["Close"], target="Volume")
+    with pytest.raises(InvalidInputError, match="time column"):
+        server.client.analogues("plain")

@@ -117,6 +117,11 @@ class _Bars:
 
 def _position(fitted: Fitted, request: AnaloguesRequest) -> Ints:
     """One position: the entity's latest state up to `as_of`."""
+    if not fitted.timed:
+        raise InvalidInputError(
+            "Analogues are of a date, but the model's dataset has no time column; send queries "
+            "to `neighbors` instead."
+        )
     history, newest = fitted.history, latest(fitted, request.as_of)
     if request.entity is None:
         return newest[:1]
