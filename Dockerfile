@@ -14,11 +14,9 @@ FROM build AS build-cuda
 RUN grep -v '^triton==' constraints.txt > cuda.txt \
     && pip --python /opt/lookalike/bin/python install --constraint cuda.txt '.[gpu]'
 
-# Lookalike's own threads fill the CPUs, so OpenBLAS's would only contend with them.
 FROM python:3.11-slim AS runtime
 ENV PATH=/opt/lookalike/bin:$PATH \
     PYTHONUNBUFFERED=1 \
-    OPENBLAS_NUM_THREADS=1 \
     LOOKALIKE_HOST=0.0.0.0 \
     LOOKALIKE_DATA_DIR=/data \
     LOOKALIKE_LOG_LEVEL=info \

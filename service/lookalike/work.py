@@ -1,11 +1,15 @@
 """How long work is run: in chunks, by a runner that reports progress and can be cancelled."""
 
+import functools
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 import polars as pl
 from pydantic import BaseModel
+from threadpoolctl import ThreadpoolController
 
 from lookalike.cache import Cache
 from lookalike.search import Backend
@@ -44,6 +48,42 @@ class Runner(Protocol):
         ...
 
 
+class _SerialBlas:
+    """Holds NumPy's OpenBLAS to one thread while any chunk runs; the limit is process-wide.
+
+    Its rounding changes with its thread count, and its threads contend with the compute pool's.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
+
+    @functools.cached_property
+    def _libraries(self) -> ThreadpoolController:
+        """Not FAISS's own copy, which is built on OpenMP and is that engine's only parallelism."""
+        return ThreadpoolController().select(threading_layer="pthreads")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit.enter_context(self._libraries.limit(limits=1))
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.close()
+
+
+_serial_blas = _SerialBlas()
+
+
+def compute(function: Callable[[S, C], R], value: S, chunk: C) -> R:
+    """One chunk, with the same result in any process. Every runner goes through this."""
+    with _serial_blas:
+        return function(value, chunk)
+
+
 @dataclass(frozen=True)
 class LocalRunner:
     """Runs one chunk at a time in the calling thread; a chunk's own work uses the compute pool."""
@@ -57,7 +97,7 @@ class LocalRunner:
         for done, chunk in enumerate(chunks, 1):
             if self.cancelled():
                 raise CancelledError
-            result = function(shared.value, chunk)
+            result = compute(function, shared.value, chunk)
             self.progress(done / len(chunks))
             yield result
 

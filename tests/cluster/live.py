@@ -33,7 +33,7 @@ class Cluster:
 
     def add_worker(self, **variables):
         flags = ["--nthreads", "1", "--no-nanny", "--memory-limit", "0"]
-        usual = {"LOOKALIKE_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "LOOKALIKE_DEVICE": "cpu"}
+        usual = {"LOOKALIKE_THREADS": "1", "LOOKALIKE_DEVICE": "cpu"}
         return self._start("worker", self.address, *flags, **usual | variables)
 
     def wait_for(self, count):

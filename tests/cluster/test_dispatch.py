@@ -29,7 +29,7 @@ from tests.server.live import in_thread
 def cluster(tmp_path_factory):
     """Two workers, on different engines, that no test kills."""
     with live.started(tmp_path_factory.mktemp("cluster")) as started:
-        started.add_worker()
+        started.add_worker(OPENBLAS_NUM_THREADS="1")
         started.add_worker(LOOKALIKE_ENGINE="faiss")
         started.wait_for(2)
         yield started

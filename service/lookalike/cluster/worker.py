@@ -11,6 +11,7 @@ import lookalike
 from lookalike.cache import Cache
 from lookalike.errors import DeviceError
 from lookalike.search import Backend
+from lookalike.work import compute
 
 S = TypeVar("S")
 C = TypeVar("C")
@@ -49,7 +50,7 @@ def keep(parcel: Parcel[S]) -> Parcel[S]:
 def run_chunk(function: Callable[[S, C], R], parcel: Parcel[S], chunk: C) -> R | Exception:
     """An error is returned: raised, it would keep the data alive in a cycle of Dask's frames."""
     try:
-        return function(parcel.open(), chunk)
+        return compute(function, parcel.open(), chunk)
     except Exception as error:
         error.add_note(f"On the worker:\n{traceback.format_exc()}")
         return error.with_traceback(None)
