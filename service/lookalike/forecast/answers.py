@@ -41,6 +41,12 @@ class Answer:
         series.with_iso_times(self.frame).write_json(out)
         return out.getvalue()
 
+    def json_each(self) -> list[bytes]:
+        """For each query, the `results` list of a reply to it alone."""
+        out = io.BytesIO()
+        series.with_iso_times(self.frame).write_ndjson(out)
+        return [b"[%b]" % line for line in out.getvalue().split(b"\n")[:-1]]
+
 
 def predict(
     fitted: Fitted, queries: Queries | None = None, as_of: AsOf | None = None, k: int | None = None

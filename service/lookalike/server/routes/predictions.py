@@ -1,6 +1,7 @@
 """Forecasts and the neighbours behind them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any
 
 from fastapi import Request, Response
@@ -12,7 +13,8 @@ from lookalike.errors import InvalidInputError
 from lookalike.questions import Question
 from lookalike.server import bodies, limits, openapi
 from lookalike.server.routing import READ_ONLY, new_router
-from lookalike.server.service import service_of
+from lookalike.server.service import Service, service_of
+from lookalike.server.sharing import Sharing
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.models import NeighborsReply, PredictReply, PredictRequest
 from lookalike.specs.replies import DEVICE_HEADER, VERSION_HEADER
@@ -22,6 +24,10 @@ from lookalike.specs.validation import parse
 router = new_router("/v1/models/{name}", "predictions")
 
 _BULK = (tables.ARROW, tables.PARQUET, tables.CSV)
+_SMALL_BODY = 8192  # bytes; parsed on the event loop, in less time than a thread takes to wake
+_SHARING = Sharing[PredictRequest, Response]()
+
+_Ask = Callable[..., forecast.Answer]
 
 
 def _described(reply: type[BaseModel]) -> dict[str, Any]:
@@ -45,21 +51,53 @@ async def neighbors(request: Request, name: str) -> Response:
     return await _answer(request, name, forecast.neighbors)
 
 
-async def _answer(request: Request, name: str, ask: Callable[..., forecast.Answer]) -> Response:
+async def _answer(request: Request, name: str, ask: _Ask) -> Response:
     service = service_of(request)
     media_type = bodies.accepted(request)
     bulk = bodies.content_type(request) in _BULK
     body = await (bodies.read_file if bulk else bodies.read_json)(request)
 
+    small = _json_question(request, body) if not bulk and len(body) <= _SMALL_BODY else None
+    if small and media_type == tables.JSON and (kind := _kind(small.request)):
+        together = partial(_answer_together, service, name, ask)
+        return await _SHARING.join(service, (name, ask, kind), small.request, together)
+
     def work() -> Response:
-        question = _bulk_question(request, body) if bulk else _json_question(request, body)
-        version = service.store.models.version(name, question.request.version)
-        k = question.request.k or version.info.spec.k
-        limits.check_neighbors(question.count, k, ask is forecast.neighbors, service.settings)
-        answer = ask(service.store.models.fitted(version), *question.arguments())
-        return _reply(answer, name, version.info.version, media_type)
+        question = small or (_bulk_question if bulk else _json_question)(request, body)
+        answer, version = _ask(service, name, ask, question)
+        if media_type == tables.JSON:
+            return _json_reply(name, version, answer.device, answer.json())
+        return bodies.table_reply(answer.frame, media_type, _headers(version, answer.device))
 
     return await service.answer(work)
+
+
+def _ask(service: Service, name: str, ask: _Ask, question: Question) -> tuple[forecast.Answer, int]:
+    version = service.store.models.version(name, question.request.version)
+    k = question.request.k or version.info.spec.k
+    limits.check_neighbors(question.count, k, ask is forecast.neighbors, service.settings)
+    return ask(service.store.models.fitted(version), *question.arguments()), version.info.version
+
+
+def _kind(request: PredictRequest) -> Hashable:
+    """Equal for lone queries that are read in one batch just as each would be alone; else None."""
+    if request.queries is None or len(request.queries) != 1 or isinstance(request.as_of, list):
+        return None
+    [query] = request.queries
+    names, values = (tuple(query), query.values()) if isinstance(query, dict) else (None, query)
+    return request.version, request.k, request.as_of is None, names, tuple(map(type, values))
+
+
+def _answer_together(
+    service: Service, name: str, ask: _Ask, requests: list[PredictRequest]
+) -> list[Response]:
+    request = requests[0]
+    if len(requests) > 1:
+        queries = [query for each in requests for query in each.queries or ()]
+        times = None if request.as_of is None else [each.as_of for each in requests]
+        request = request.model_copy(update={"queries": queries, "as_of": times})
+    answer, version = _ask(service, name, ask, Question(request))
+    return [_json_reply(name, version, answer.device, each) for each in answer.json_each()]
 
 
 def _json_question(request: Request, body: bytes) -> Question:
@@ -79,10 +117,11 @@ def _bulk_question(request: Request, body: bytes) -> Question:
     return Question(parse(PredictRequest, fields), table.frame, options.by_position)
 
 
-def _reply(answer: forecast.Answer, name: str, version: int, media_type: str) -> Response:
-    headers = {VERSION_HEADER: str(version), DEVICE_HEADER: answer.device}
-    if media_type != tables.JSON:
-        return bodies.table_reply(answer.frame, media_type, headers)
-    head = to_json({"model": name, "version": version, "device": answer.device})
-    content = b'%b,"results":%b}' % (head[:-1], answer.json())
-    return Response(content, headers=headers, media_type=media_type)
+def _headers(version: int, device: str) -> dict[str, str]:
+    return {VERSION_HEADER: str(version), DEVICE_HEADER: device}
+
+
+def _json_reply(name: str, version: int, device: str, results: bytes) -> Response:
+    head = to_json({"model": name, "version": version, "device": device})
+    content = b'%b,"results":%b}' % (head[:-1], results)
+    return Response(content, headers=_headers(version, device), media_type=tables.JSON)
