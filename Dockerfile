@@ -7,7 +7,7 @@ WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY service service
 RUN python -m venv --without-pip /opt/lookalike \
-    && pip --python /opt/lookalike/bin/python install --constraint constraints.txt '.[cluster,demo]'
+    && pip --python /opt/lookalike/bin/python install --constraint constraints.txt '.[cluster]'
 
 # torch's wheels carry the CUDA libraries, and choose their own Triton.
 FROM build AS build-cuda

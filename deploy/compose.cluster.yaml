@@ -42,8 +42,6 @@ services:
       - --dashboard-address=127.0.0.1:0
     environment:
       - LOOKALIKE_THREADS
-    volumes:
-      - worker-cache:/cache
     healthcheck:
       disable: true
     depends_on: [scheduler]
@@ -53,6 +51,3 @@ services:
 networks:
   cluster:
     internal: true
-
-volumes:
-  worker-cache:

@@ -14,6 +14,7 @@ services:
     environment:
       - LOOKALIKE_API_KEY
       - LOOKALIKE_READ_KEY
+      - LOOKALIKE_THREADS
     volumes:
       - data:/data
       - cache:/cache

@@ -1,3 +1,5 @@
+import gc
+import itertools
 import socket
 import sys
 from dataclasses import replace
@@ -93,13 +95,15 @@ def test_chunks_come_back_in_order_and_as_they_are(cluster):
     assert list(ClusterRunner(cluster.address).map(probes.echo, probes.shared("a"), given)) == given
 
 
-def test_cancelling_stops_the_job_and_frees_its_data(cluster):
+def test_cancelling_stops_the_job_and_frees_its_data(cluster, caplog):
     shares = []
     runner = ClusterRunner(cluster.address, shares.append, lambda: len(shares) == 3)
     with pytest.raises(CancelledError):
         list(runner.map(probes.describe, probes.shared("cancelled"), [0.02] * 10_000))
     assert len(shares) == 3
     assert_released(cluster)
+    gc.collect()
+    assert not caplog.records
 
 
 @pytest.mark.parametrize(
@@ -123,6 +127,13 @@ def test_a_cluster_that_falls_apart(tmp_path, monkeypatch):
         with pytest.raises(DeviceError, match="no usable worker for 1 seconds"):
             backtest(hasty)
 
+        (tmp_path / "lookalike.py").write_text("raise ImportError('Not installed here.')")
+        bare = cluster.add_worker(PYTHONPATH=str(tmp_path))
+        with pytest.raises(DeviceError, match=r"Not installed here.*install the same Lookalike"):
+            backtest(ClusterRunner(cluster.address, patience=120))
+        bare.kill()
+        cluster.wait_for(0)
+
         first, second = cluster.add_worker(), cluster.add_worker()
         cluster.wait_for(2)
         shares = []
@@ -144,9 +155,10 @@ def test_a_cluster_that_falls_apart(tmp_path, monkeypatch):
             list(patient.map(probes.echo, probes.shared("fatal"), ["die"]))
         monkeypatch.undo()
 
+        checks = itertools.count()
+
         def kill_the_scheduler_soon():
-            shares.append(None)
-            if shares.count(None) == 4:
+            if next(checks) == 3:
                 cluster.scheduler.kill()
 
         with pytest.raises(DeviceError, match="does not answer"):

@@ -117,8 +117,7 @@ class _Job(Generic[S, C, R]):
             elif time.monotonic() - staffed > self._runner.patience:
                 raise DeviceError(
                     f"The scheduler at {self._runner.address} has had no usable worker for "
-                    f"{self._runner.patience:g} seconds; start one with `dask worker`, with "
-                    "Lookalike installed."
+                    f"{self._runner.patience:g} seconds; start one with `dask worker`."
                 )
             if self._losses > self._most_workers + _SPARE_LOSSES:
                 raise DeviceError(
@@ -179,10 +178,14 @@ class _Job(Generic[S, C, R]):
             number = await self._waiting.get()
             outcome = self._outcomes[number]
             try:
-                # Dask fetches results together, so cancelling one fetch would cancel the others.
-                outcome.set_result(await asyncio.shield(self._submit(address, parcel, number)))
-            except (FutureCancelledError, KilledWorker):
+                outcome.set_result(await _fetch(self._submit(address, parcel, number)))
+            except (FutureCancelledError, KilledWorker, OSError):
                 return
+            except Exception as error:  # Dask's own, since a chunk's error comes as its result
+                raise DeviceError(
+                    f"The cluster could not load the job ({' '.join(str(error).split())[:200]}); "
+                    "install the same Lookalike on the scheduler and on every worker."
+                ) from error
             finally:
                 if not outcome.done():
                     self._waiting.put_nowait(number)
@@ -192,6 +195,13 @@ class _Job(Generic[S, C, R]):
         call = functools.partial(run_chunk, self._function, chunk=self._chunks[number])
         key = _key("chunk")
         return self._client.submit(call, parcel, key=key, workers=[address], priority=-number)
+
+
+def _fetch(future: Any) -> asyncio.Future[Any]:
+    """Shielded, because Dask fetches results together and cancelling one would cancel the rest."""
+    fetching = asyncio.ensure_future(future)
+    fetching.add_done_callback(lambda done: done.cancelled() or done.exception())  # marks it seen
+    return asyncio.shield(fetching)
 
 
 def _key(kind: str) -> str:
