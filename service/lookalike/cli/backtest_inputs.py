@@ -21,7 +21,6 @@ from lookalike.tables.table import quoted, split_list
 class Source:
     table: tables.Table
     spec: ModelSpec
-    rows_read: int
     columns: dict[str, str | None]  # by role: those that were taken, named by the user or not
 
 
@@ -47,7 +46,7 @@ def read(
         )
     else:
         return _plain(file, reading, target, split_list(features), fields)
-    return Source(market.table, spec, market.rows_read, asdict(market.columns))
+    return Source(market.table, spec, asdict(market.columns))
 
 
 def request(start: str | None, end: str | None, grid: list[str]) -> BacktestRequest:
@@ -72,4 +71,4 @@ def _plain(
         )
     spec = parse(ModelSpec, {"target": target, "features": features, **fields})
     table, found = tables.read_market_file(frames.read_path(file), parse(ReadOptions, reading))
-    return Source(table, spec, table.frame.height, {"time": found.time, "entity": found.entity})
+    return Source(table, spec, {"time": found.time, "entity": found.entity})

@@ -34,7 +34,7 @@ def summarise(source: Source, result: BacktestResult) -> None:
     console = new_console()
     taken = ", ".join(f"{role} {name!r}" for role, name in source.columns.items() if name)
     for line in (
-        f"Read {source.rows_read:,} rows: {taken}.",
+        f"Read {source.table.frame.height:,} rows: {taken}.",
         *source.table.notes,
         f"Target: {result.target}. Features: {', '.join(result.features)}.",
         backtest_tables.scope(result),

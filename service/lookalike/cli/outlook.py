@@ -22,13 +22,10 @@ def compute(
     if all(result["prediction"] is None for result in results):
         raise InvalidInputError(f"There is no forecast. {results[0]['reason']}")
     nearest = json.loads(forecast.neighbors(fitted, as_of=as_of).json())
-    for near in nearest:
-        for neighbor in near["neighbors"]:
-            neighbor["row"] = market.rows[neighbor["row"]]
     return {
         "columns": asdict(market.columns),
         "notes": list(market.table.notes),
-        "rows": market.rows_read,
+        "rows": market.table.frame.height,
         "features": fitted.summary.features,
         "target": fitted.summary.target,
         "horizon": spec.horizon,

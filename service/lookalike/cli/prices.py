@@ -4,8 +4,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from lookalike import frames, tables
 from lookalike.errors import InvalidInputError
 from lookalike.specs.datasets import ReadOptions
@@ -20,8 +18,6 @@ from lookalike.tables.table import listed, split_list
 @dataclass(frozen=True)
 class Market:
     table: tables.Table
-    rows: pl.Series  # the file's row number of each row of the table
-    rows_read: int
     columns: tables.MarketColumns
     suggestion: Suggestion
 
@@ -37,12 +33,9 @@ def read(
     table, found = tables.read_market_file(frames.read_path(file), parse(ReadOptions, reading))
     asked = parse(SuggestionRequest, {"price": price, "volume": volume, "as_of": as_of or None})
     suggestion = suggest(table, asked, "--price")
-    rows_read = table.frame.height
-    rows = table.frame[suggestion.states.price].is_not_null().arg_true()
-    if len(rows) < rows_read:  # Vendors list holidays as empty rows, which are not bars.
-        note = f"Rows without a price, left out: {rows_read - len(rows):,}."
-        table = replace(table, frame=table.frame[rows], notes=(*table.notes, note))
-    return Market(table, rows, rows_read, replace(found, **dict(suggestion.states)), suggestion)
+    if empty := table.frame[suggestion.states.price].null_count():
+        table = replace(table, notes=(*table.notes, f"Rows without a price, left out: {empty:,}."))
+    return Market(table, replace(found, **dict(suggestion.states)), suggestion)
 
 
 def spec(market: Market, target: str, features: str | None, **fields: Any) -> ModelSpec:

@@ -141,8 +141,9 @@ def _self_check(route: Route, manhattan: bool) -> None:
     random = np.random.default_rng(0)
     rows, queries = random.standard_normal((5000, 16)), random.standard_normal((40, 16))
     metric, hi = Metric("manhattan" if manhattan else "euclidean"), random.integers(5000, size=40)
-    found, expected = (
-        Index(rows, metric, Pinned(way)).search(queries, 10, hi=hi).rows for way in (route, None)
+    expected, *found = (  # Twice, as a kernel's first launch takes another path than the rest.
+        Index(rows, metric, Pinned(way)).search(queries, 10, hi=hi).rows
+        for way in (None, route, route)
     )
-    if not np.array_equal(found, expected):
+    if (np.array(found) != expected).any():
         raise DeviceError(f"the {route.engine} engine's self-check found the wrong neighbours")
