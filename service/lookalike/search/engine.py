@@ -43,9 +43,14 @@ def stack(proposals: Sequence[Proposal]) -> Proposal:
     return Proposal(np.vstack([each.rows for each in proposals]), floors, proposals[0].rounding)
 
 
+def with_spare(k: int) -> int:
+    """How many candidates usually put the floor clear of rounding, if products cancel."""
+    return k + k // 8 + 8
+
+
 class Engine(Protocol):
-    def propose(self, batch: Batch, count: int) -> Proposal:
-        """About the `count` best-scoring rows in each query's range."""
+    def propose(self, batch: Batch, k: int) -> Proposal:
+        """The k best-scoring rows in each query's range, and enough more to prove them."""
 
 
 @dataclass(frozen=True)

@@ -155,18 +155,22 @@ def _sort(values: Floats, ids: Integers, count: int, starts: Integers) -> None:
     for i in range(count):
         values[spare + i], ids[spare + i] = values[i], ids[i]
         low, high = min(low, values[i]), max(high, values[i])
-    density = buckets / (high - low)
+    tied = low == high  # Then rows alone decide, and are dealt instead.
+    for i in range(count if tied else 0):
+        values[spare + i] = ids[i]
+        low, high = (min(low, ids[i]), max(high, ids[i])) if i else (float(ids[0]), float(ids[0]))
+    density, first = buckets / (high - low), values[0]
     for bucket in range(buckets + 2):
         starts[bucket] = 0
     for i in range(count):
-        starts[_bucket((values[i] - low) * density, buckets) + 1] += 1
+        starts[_bucket((values[spare + i] - low) * density, buckets) + 1] += 1
     fullest = 0
     for bucket in range(1, buckets + 2):
         fullest = max(fullest, starts[bucket])
         starts[bucket] += starts[bucket - 1]
     for i in range(spare, spare + count):
         bucket = _bucket((values[i] - low) * density, buckets)
-        values[starts[bucket]], ids[starts[bucket]] = values[i], ids[i]
+        values[starts[bucket]], ids[starts[bucket]] = first if tied else values[i], ids[i]
         starts[bucket] += 1
 
     gap = 1

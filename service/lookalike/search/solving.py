@@ -3,7 +3,7 @@
 import numpy as np
 
 from lookalike.search import exact
-from lookalike.search.engine import Engine
+from lookalike.search.engine import Engine, with_spare
 from lookalike.search.queries import Found, Queries
 from lookalike.search.space import Space
 
@@ -17,7 +17,7 @@ class Solver:
     def __init__(self, space: Space, engine: Engine, out: Found) -> None:
         self._space, self._engine, self._out = space, engine, out
         queries, k = out.rows.shape
-        self._counts = [(k + k // 8 + 8) * _WIDENING**turn for turn in range(_ROUNDS)]
+        self._counts = [k, *((k + 8) * _WIDENING**turn for turn in range(1, _ROUNDS))]
         self._ceilings = np.full(queries, np.inf)
 
     def solve(self, queries: Queries, turn: int = 0) -> None:
@@ -25,7 +25,7 @@ class Solver:
         keys = (queries.scale_ids << 31) | queries.hi
         if len(keys) > 1 and (keys[1:] < keys[:-1]).any():
             queries = queries.pick(np.argsort(keys))
-        step = max(1, _CANDIDATES_AT_ONCE // self._counts[turn])
+        step = max(1, _CANDIDATES_AT_ONCE // with_spare(self._counts[turn]))
         for start in range(0, len(keys), step):
             self._try(queries.pick(slice(start, start + step)), turn)
 
@@ -44,7 +44,9 @@ class Solver:
         # More candidates are worth a scan only while they are few beside the rows that a stream
         # would read, and a stream stops as soon as it has k duplicates of the query.
         ends = np.where(furthest == 0, out.rows[slots, -1], queries.hi)
-        widen = (ends - queries.lo > 8 * _WIDENING * self._counts[turn]) & (turn + 1 < _ROUNDS)
+        widen = (ends - queries.lo > 8 * _WIDENING * with_spare(self._counts[turn])) & (
+            turn + 1 < _ROUNDS
+        )
         if len(some := np.flatnonzero(unproven & widen)):
             self.solve(queries.pick(some), turn + 1)
         if len(some := np.flatnonzero(unproven & ~widen)):

@@ -5,7 +5,7 @@ from itertools import pairwise
 import faiss
 import numpy as np
 
-from lookalike.search.engine import Proposal
+from lookalike.search.engine import Proposal, with_spare
 from lookalike.search.space import Batch, Rounding, Space, float32_rounding
 
 
@@ -14,7 +14,8 @@ class FaissEngine:
         self._rows = space.projected()
         self._metric = faiss.METRIC_L1 if space.manhattan else faiss.METRIC_L2
 
-    def propose(self, batch: Batch, count: int) -> Proposal:
+    def propose(self, batch: Batch, k: int) -> Proposal:
+        count = with_spare(k)
         rows = np.full((len(batch.lo), count), -1, np.int32)
         floors = np.full(len(batch.lo), np.inf)
         for group in _stretches(np.diff(batch.groups) != 0, 0):

@@ -59,11 +59,11 @@ class _Engine:
     def _usual(self) -> Engine:
         return self._route.build(self._space)
 
-    def propose(self, batch: Batch, count: int) -> Proposal:
+    def propose(self, batch: Batch, k: int) -> Proposal:
         due, self._due = self._due, False
         if due and len(batch.points) == self._search.queries:
             return _propose(batch, len(self._space.rows), self._search.k)
-        return self._usual.propose(batch, count)
+        return self._usual.propose(batch, k)
 
 
 def _propose(batch: Batch, rows: int, k: int) -> Proposal:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from lookalike import threads
 from lookalike.compiled import inlined, kernel, leaf
-from lookalike.search.cpu.shortlist import Rows, aligned, prune, room_for
+from lookalike.search.cpu.shortlist import Rows, aligned, aligned_large, prune, room_for
 from lookalike.search.cpu.tile import (
     BLOCK,
     HALF_ROUNDING,
@@ -24,7 +24,7 @@ from lookalike.search.cpu.tile import (
     to_half,
     weigh_block,
 )
-from lookalike.search.engine import Proposal, join
+from lookalike.search.engine import Proposal, join, with_spare
 from lookalike.search.metric import Floats, Integers, Singles
 from lookalike.search.queries import narrow, share, tile_up, useful_threads
 from lookalike.search.space import Batch, Rounding, Space, float32_rounding
@@ -43,7 +43,7 @@ class Scan:
         self._rounding = Rounding(float32_rounding(space.width), HALF_ROUNDING, HALF_UNDERFLOW)
         self._manhattan = space.manhattan
         slabs = -(-len(space.rows) // _SLAB)
-        self._packed = aligned(slabs * _SLAB * space.width // 2).view(np.int16)
+        self._packed = aligned_large(slabs * _SLAB * space.width // 2).view(np.int16)
         planes = self._packed.reshape(_PLANES, slabs, space.width, BLOCK)
 
         def pack(part: slice) -> None:
@@ -54,8 +54,8 @@ class Scan:
 
         threads.run(pack, space.chunks(_SLAB))
 
-    def propose(self, batch: Batch, count: int) -> Proposal:
-        queries, width = batch.points.shape
+    def propose(self, batch: Batch, k: int) -> Proposal:
+        (queries, width), count = batch.points.shape, with_spare(k)
         costs = (batch.hi - batch.lo) * width + 4000 * count
         padding = max(1, 16 // queries)  # A lone query costs what a few tiles' worth do.
         workers = useful_threads(int(costs.sum()) * padding, _VALUES_PER_THREAD)

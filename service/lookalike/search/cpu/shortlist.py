@@ -14,12 +14,14 @@ def room_for(count: int) -> int:
     return count + count // 16
 
 
-@kernel
-def aligned(size: int) -> Singles:
-    """An empty array that starts on a cache line."""
+def aligned_large(size: int) -> Singles:
+    """An empty array that starts on a cache line. NumPy, unlike Numba, asks for huge pages."""
     buffer = np.empty(size + 16, np.float32)
     skip = (16 - np.int64(buffer.ctypes.data) // 4 % 16) % 16
     return buffer[skip : skip + size]
+
+
+aligned = kernel(aligned_large)
 
 
 @leaf

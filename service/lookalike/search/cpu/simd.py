@@ -8,7 +8,7 @@ from lookalike import threads
 from lookalike.search.cpu.scan import Scan
 from lookalike.search.cpu.tile import BLOCK
 from lookalike.search.cpu.tree import Tree
-from lookalike.search.engine import Proposal
+from lookalike.search.engine import Proposal, with_spare
 from lookalike.search.space import Batch, Space
 
 # Costs are in units of what the scan spends on one row for one query of a large batch.
@@ -26,30 +26,30 @@ class SimdEngine:
         self._scan: Scan | None = None
         self._tree: Tree | None = None
         self._scanned = 0
-        self._lately: dict[int, tuple[float, int]] = {}  # By count: a trial's blocks, and its uses.
+        self._lately: dict[int, tuple[float, int]] = {}  # By k: a trial's blocks, and its uses.
 
-    def propose(self, batch: Batch, count: int) -> Proposal:
+    def propose(self, batch: Batch, k: int) -> Proposal:
         queries, span = len(batch.lo), int(batch.hi.max() - batch.lo.min())
         cost = int((batch.hi - batch.lo).sum()) + _READING_PER_ROW * span
-        cost += _SCAN_PER_CANDIDATE * count * queries
+        cost += _SCAN_PER_CANDIDATE * with_spare(k) * queries
         if tree := self._tree_if_due(cost):
             turns = max(queries, min(threads.count(), 4))  # Threads cannot share one walk.
             affordable = cost / (turns * BLOCK * _TREE_PER_ROW)  # Blocks per query.
-            if self._blocks_per_query(tree, batch, count, affordable) < affordable:
-                return tree.propose(batch, count)
+            if self._blocks_per_query(tree, batch, k, affordable) < affordable:
+                return tree.propose(batch, k)
         with self._lock:
             self._scan = self._scan or Scan(self._space)
-        return self._scan.propose(batch, count)
+        return self._scan.propose(batch, k)
 
-    def _blocks_per_query(self, tree: Tree, batch: Batch, count: int, enough: float) -> float:
+    def _blocks_per_query(self, tree: Tree, batch: Batch, k: int, enough: float) -> float:
         """Tried on a few queries of a large batch; small batches share one trial."""
         if len(batch.lo) >= _QUERIES_PER_TRIAL:
             step = max(_QUERIES_PER_TRIAL, len(batch.lo) // 32)
-            return tree.blocks_per_query(batch.pick(slice(step // 2, None, step)), count, enough)
-        blocks, uses = self._lately.get(count, (0.0, 0))
+            return tree.blocks_per_query(batch.pick(slice(step // 2, None, step)), k, enough)
+        blocks, uses = self._lately.get(k, (0.0, 0))
         if uses % _QUERIES_PER_TRIAL == 0:
-            blocks = tree.blocks_per_query(batch.pick(slice(0, 1)), count, np.inf)
-        self._lately[count] = blocks, uses + 1
+            blocks = tree.blocks_per_query(batch.pick(slice(0, 1)), k, np.inf)
+        self._lately[k] = blocks, uses + 1
         return blocks
 
     def _tree_if_due(self, cost: int) -> Tree | None:

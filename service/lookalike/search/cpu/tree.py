@@ -9,7 +9,7 @@ import numpy as np
 
 from lookalike import threads
 from lookalike.compiled import kernel, leaf
-from lookalike.search.cpu.shortlist import Rows, aligned, prune, room_for
+from lookalike.search.cpu.shortlist import Rows, aligned, aligned_large, prune, room_for
 from lookalike.search.cpu.tile import BLOCK, lowest_bit, score_block
 from lookalike.search.cpu.tree_building import arrange, finish
 from lookalike.search.engine import Proposal
@@ -17,6 +17,7 @@ from lookalike.search.metric import Floats, Integers, Singles
 from lookalike.search.queries import useful_threads
 from lookalike.search.space import Batch, Rounding, Space
 
+_SPARE = 2  # Scores from gaps are so accurate that the proof needs little room.
 _CANDIDATES_PER_THREAD = 3000
 
 
@@ -30,37 +31,37 @@ class Tree:
             threads.run(lambda node: arrange(rows, ids, *node, False), nodes)
             nodes = [half for a, b in nodes for half in ((a, (a + b) // 2), ((a + b) // 2, b))]
         threads.run(lambda node: arrange(rows, ids, *node, True), nodes)
-        self._packed = aligned(blocks * width * BLOCK)
+        self._packed = aligned_large(blocks * width * BLOCK)
         self._ids = np.pad(ids, (0, blocks * BLOCK - len(ids)), constant_values=-1)
         self._boxes = np.empty((2 * blocks - 1, 2, width), np.float32)
         self._spans = np.empty((2 * blocks - 1, 2), np.int32)
         finish(rows, ids, self._packed, self._boxes, self._spans)
 
-    def propose(self, batch: Batch, count: int) -> Proposal:
-        queries, found = len(batch.lo), _no_proposal(batch, count)
-        workers = useful_threads(queries * (count + 50), _CANDIDATES_PER_THREAD)
+    def propose(self, batch: Batch, k: int) -> Proposal:
+        queries, found = len(batch.lo), _no_proposal(batch, k)
+        workers = useful_threads(queries * (k + 50), _CANDIDATES_PER_THREAD)
         order = np.arange(queries)
         if queries > 256:  # Queries near in the tree read the same blocks, so they go together.
             order = np.argsort(_homes(self._boxes, batch.weights, batch.points, batch.groups))
         parts = np.array_split(order, 4 * workers) if workers > 1 else [order]
-        threads.run(lambda some: self._walk(batch, count, some, np.inf, found), parts)
+        threads.run(lambda some: self._walk(batch, k, some, np.inf, found), parts)
         return found
 
-    def blocks_per_query(self, batch: Batch, count: int, enough: float) -> float:
+    def blocks_per_query(self, batch: Batch, k: int, enough: float) -> float:
         """How many blocks a search scores on average, counted only until that is over `enough`."""
-        queries, found = len(batch.lo), _no_proposal(batch, count)
-        return self._walk(batch, count, np.arange(queries), enough * queries, found) / queries
+        queries, found = len(batch.lo), _no_proposal(batch, k)
+        return self._walk(batch, k, np.arange(queries), enough * queries, found) / queries
 
-    def _walk(self, batch: Batch, count: int, which: Integers, most: float, out: Proposal) -> int:
+    def _walk(self, batch: Batch, k: int, which: Integers, most: float, out: Proposal) -> int:
         return _walk(
             self._packed, self._ids, self._boxes, self._spans, self._manhattan,
             batch.weights, batch.points, batch.groups, batch.lo, batch.hi, batch.ceilings,
-            count, which, most, out.rows, out.floors,
+            k + _SPARE, which, most, out.rows, out.floors,
         )  # fmt: skip
 
 
-def _no_proposal(batch: Batch, count: int) -> Proposal:
-    return Proposal.empty(len(batch.lo), room_for(count), Rounding())  # No products cancel.
+def _no_proposal(batch: Batch, k: int) -> Proposal:
+    return Proposal.empty(len(batch.lo), room_for(k + _SPARE), Rounding())  # No products cancel.
 
 
 @leaf
@@ -148,7 +149,7 @@ def _walk(
                 row = ids[np.uint64(first * BLOCK) + lane]
                 scores[np.uint64(size)], rows[np.uint64(size)] = tile[lane], row
                 size += int((lo[q] <= row) & (row < hi[q]))
-            if size > most + most // 2:
+            if size > most + most // 4:
                 size, limit = prune(scores, rows, 0, size, count, count + most // 8)
         if size > most:
             size, limit = prune(scores, rows, 0, size, count, most)

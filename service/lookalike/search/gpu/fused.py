@@ -10,7 +10,7 @@ import torch
 import triton.language as tl
 
 from lookalike.compiled import kernel
-from lookalike.search.engine import Proposal, stack
+from lookalike.search.engine import Proposal, stack, with_spare
 from lookalike.search.gpu import kernels
 from lookalike.search.gpu.plain import search_plainly
 from lookalike.search.gpu.residence import DeviceRows
@@ -104,7 +104,8 @@ class FusedEngine:
         if not space.manhattan:
             self._rounding += split_rounding(self._width)
 
-    def propose(self, batch: Batch, count: int) -> Proposal:
+    def propose(self, batch: Batch, k: int) -> Proposal:
+        count = with_spare(k)
         if count > MOST_CANDIDATES:
             search = partial(search_plainly, self._manhattan, self._rows.workspace, count)
             return self._rows.propose(batch, search)

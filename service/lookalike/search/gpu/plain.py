@@ -7,7 +7,7 @@ from functools import partial
 
 import torch
 
-from lookalike.search.engine import Proposal, stack
+from lookalike.search.engine import Proposal, stack, with_spare
 from lookalike.search.gpu.residence import DeviceRows
 from lookalike.search.space import Batch, Rounding, Space, float32_rounding
 
@@ -21,8 +21,8 @@ class TorchEngine:
         self._rows = DeviceRows(space, device, space.width)
         self._workspace = _CPU_WORKSPACE_BYTES if device == "cpu" else self._rows.workspace
 
-    def propose(self, batch: Batch, count: int) -> Proposal:
-        search = partial(search_plainly, self._manhattan, self._workspace, count)
+    def propose(self, batch: Batch, k: int) -> Proposal:
+        search = partial(search_plainly, self._manhattan, self._workspace, with_spare(k))
         return self._rows.propose(batch, search)
 
 
