@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
+from itertools import groupby
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, GetCoreSchemaHandler, ValidationError
@@ -13,6 +14,7 @@ from lookalike.errors import InvalidInputError
 M = TypeVar("M", bound=BaseModel)
 
 _MOST_SHOWN = 5
+_CHOICE = "\0"  # stands in a finding's place for one of a field's types, in lieu of pydantic's name
 
 
 def parse(model: type[M], fields: Mapping[str, Any] | bytes) -> M:
@@ -48,23 +50,43 @@ def _impatient(model: type[BaseModel]) -> type[BaseModel]:
     class Impatient(model):  # type: ignore[valid-type, misc]
         @classmethod
         def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> Any:
-            return _fail_fast(handler(source))
+            return _terse(handler(source))
 
     return Impatient
 
 
-def _fail_fast(schema: Any) -> Any:
+def _terse(schema: Any) -> Any:
     if isinstance(schema, list):
-        return [_fail_fast(part) for part in schema]
+        return [_terse(part) for part in schema]
     if not isinstance(schema, dict):
         return schema
-    stop = {"fail_fast": True} if schema.get("type") in ("list", "dict") else {}
-    return {key: _fail_fast(part) for key, part in schema.items()} | stop
+    copy = {key: _terse(part) for key, part in schema.items()}
+    if schema.get("type") in ("list", "dict"):
+        copy["fail_fast"] = True
+    if schema.get("type") == "union":
+        copy["choices"] = [(choice, _CHOICE) for choice in copy["choices"]]
+    return copy
 
 
 def explain(findings: Sequence[Mapping[str, Any]]) -> str:
-    sentences = dict.fromkeys(_sentence(found) for found in findings[:_MOST_SHOWN])
-    return " ".join(sentences)
+    by_field = groupby(findings, key=lambda finding: tuple(finding["loc"][:1]))
+    meant = [finding for _, some in by_field for finding in _of_the_type_meant(list(some))]
+    return " ".join(dict.fromkeys(map(_sentence, meant[:_MOST_SHOWN])))
+
+
+def _of_the_type_meant(findings: list[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """A value fails once for each type that its field takes; keep the types it came nearest to."""
+    if _CHOICE not in findings[0]["loc"]:
+        return findings
+    nearest = max(map(_nearness, findings))
+    return [finding for finding in findings if _nearness(finding) == nearest]
+
+
+def _nearness(finding: Mapping[str, Any]) -> tuple[int, bool, bool]:
+    # Times and spans read anything as text, so their `value_error` says less than a broken bound.
+    kind = finding["type"]
+    fits = not kind.endswith("_type") and kind != "literal_error"
+    return len(finding["loc"]), fits, kind != "value_error"
 
 
 def unknown(what: str, name: str, known: Sequence[str]) -> str:
@@ -77,7 +99,7 @@ def unknown(what: str, name: str, known: Sequence[str]) -> str:
 
 
 def _sentence(finding: Mapping[str, Any]) -> str:
-    place = ".".join(str(part) for part in finding["loc"])
+    place = ".".join(str(part) for part in finding["loc"] if part != _CHOICE)
     cause = finding.get("ctx", {}).get("error")
     if finding["type"] == "extra_forbidden":
         return unknown("field", place, ())
