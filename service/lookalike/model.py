@@ -22,7 +22,7 @@ from lookalike.specs.settings import Compute
 from lookalike.specs.validation import parse
 from lookalike.work import LocalRunner
 
-_backend = functools.cache(Backend)  # models share the process's probe of the device
+shared_backend = functools.cache(Backend)  # models share the process's probe of the device
 
 
 @dataclass(frozen=True)
@@ -55,14 +55,14 @@ class Model:
     ) -> None:
         self.spec = parse(ModelSpec, frames.plain(spec))
         compute = parse(Compute, {"engine": engine, "device": device})
-        self._backend = _backend(compute.engine, compute.device)
+        self._backend = shared_backend(compute.engine, compute.device)
         self._cache_bytes = compute.cache_bytes
         self._output = output
         self._current: _State | None = None
 
     def fit(self, data: Any, **options: Any) -> Self:
         """Fit on a table or a file. `options` are those of an upload: `time`, `entity`, ..."""
-        table = _read(data, parse(ReadOptions, frames.with_index_keys(data, options)))
+        table = read_table(data, parse(ReadOptions, frames.with_index_keys(data, options)))
         fitted = forecast.fit(table, self.spec, self._backend, Cache(self._cache_bytes))
         output = self._output or frames.kind_of(data) or "polars"
         version = self._current.version + 1 if self._current else 1
@@ -72,7 +72,7 @@ class Model:
     def append(self, data: Any, **options: Any) -> Merged:
         """Add rows, all or nothing. Forecasts use them after the next `refit`."""
         state, chosen = self._state, parse(AppendOptions, options)
-        merged = tables.merge(state.table, _read(data, chosen, state.table), chosen.overwrite)
+        merged = tables.merge(state.table, read_table(data, chosen, state.table), chosen.overwrite)
         self._current = replace(state, table=merged.table)
         return Merged(added=merged.added, changed=merged.changed, unchanged=merged.unchanged)
 
@@ -136,7 +136,8 @@ class Model:
         return present(answer.frame, state.version, answer.device, queries, state.output)
 
 
-def _read(data: Any, options: ReadOptions, like: tables.Table | None = None) -> tables.Table:
+def read_table(data: Any, options: ReadOptions, like: tables.Table | None = None) -> tables.Table:
+    """A frame, records or a file, read as an upload would be."""
     source = frames.source(data, options.names)
     if isinstance(source, bytes):
         return tables.read(source, options, like=like)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from lookalike import frames, peer_frames, peers, tables
 from lookalike.errors import NotFoundError
-from lookalike.model import _backend, _read
+from lookalike.model import read_table, shared_backend
 from lookalike.peers.answers import answer
 from lookalike.peers.panel import Panel, Reading
 from lookalike.results import Results
@@ -56,13 +56,13 @@ class Peers:
         self._fields = frames.plain(spec)
         self.spec = parse(PeerModelSpec, self._fields)
         compute = parse(Compute, {"engine": engine, "device": device})
-        self._backend = _backend(compute.engine, compute.device)
+        self._backend = shared_backend(compute.engine, compute.device)
         self._output = output
         self._current: _State | None = None
 
     def fit(self, data: Any, **options: Any) -> Self:
         """Take a table or a file. `options` are those of an upload: `time`, `entity`, ..."""
-        table = _read(data, parse(ReadOptions, frames.with_index_keys(data, options)))
+        table = read_table(data, parse(ReadOptions, frames.with_index_keys(data, options)))
         output = self._output or frames.kind_of(data) or "polars"
         Reading.of(table, self.spec)
         self._current = _State(table, self.spec, output)
