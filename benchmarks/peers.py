@@ -1,6 +1,6 @@
 """Monthly peers, with mean and volatility estimates, against a pandas and scikit-learn loop.
 
-python benchmarks/peers.py [--months 600] [--device cpu]
+python -m benchmarks.peers [--months 600] [--device cpu]
 
 Both sides start from a frame in memory and end with an estimate per stock and month, and the
 two are compared. Lookalike's time also covers checking the frame and scoring the estimates.

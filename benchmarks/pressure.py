@@ -1,4 +1,4 @@
-"""A server under pressure: python benchmarks/pressure.py job|panel|refusals
+"""A server under pressure: python -m benchmarks.pressure job|panel|refusals
 
 It starts its own servers on loopback, and reads their memory from /proc, so it needs Linux.
 """

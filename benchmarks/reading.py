@@ -1,4 +1,4 @@
-"""Reading and appending, against the libraries alone: python benchmarks/reading.py [MB]"""
+"""Reading and appending, against the libraries alone: python -m benchmarks.reading [MB]"""
 
 import io
 import sys

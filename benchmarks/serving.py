@@ -1,4 +1,4 @@
-"""What HTTP, the SDK and the store add to a forecast: python benchmarks/serving.py
+"""What HTTP, the SDK and the store add to a forecast: python -m benchmarks.serving
 
 It starts its own servers on loopback. `--soak` instead makes 10,000 one-row appends with refits,
 then two minutes of 64 concurrent clients.
