@@ -71,7 +71,8 @@ def test_the_winning_spec_can_be_sent_to_refit():
 def test_every_k_and_weighting_shares_one_search(monkeypatch):
     searched, find = [], walking.forecast.find
     monkeypatch.setattr(walking.forecast, "find", lambda *a: searched.append(a[2]) or find(*a))
-    run(fit(series(), **SERIES), grid={"k": [5, 70, 10], "weights": ["uniform", "distance"]})
+    grid = {"k": [5, 70, 10], "weights": ["uniform", "distance"]}
+    run(fit(series(), **SERIES), start=START, grid=grid)
     assert searched == [70]
 
 
@@ -97,3 +98,17 @@ def test_a_candidate_takes_the_benchmark_where_it_has_no_forecast():
 def test_bad_requests_are_refused(fields, message):
     with pytest.raises(InvalidInputError, match=message):
         parse(BacktestRequest, fields)
+
+
+@pytest.mark.parametrize("target", ["y", "kind"])
+def test_later_rows_move_the_default_start_but_no_pick(target):
+    frame, spec = series(600, signal=1), SERIES | {"target": target, "k": 3}
+    grid = {"k": [1, 3, 9, 27]}
+    whole, cut = (run(fit(data, **spec), grid=grid) for data in (frame, frame.head(200)))
+    assert cut.result.start < whole.result.start
+    shared = cut.rows.filter(pl.col("time") >= whole.result.start)
+    assert shared["tuned"].to_list() == whole.rows["tuned"].head(shared.height).to_list()
+    assert (shared["tuned"] != shared["prediction"]).any()
+    own = next(one for one in whole.result.candidates if one.k == 3)
+    assert own.r2_os == pytest.approx(whole.result.r2_os["mean"], abs=1e-12)
+    assert own.answered == 1

@@ -44,9 +44,14 @@ def backtest(
     period, models = _period(fitted, request), Models.of(fitted, request.grid)
     rebuild = partial(Models.rebuild, fitted.table, fitted.spec, fitted.cutoff, request.grid)
     count = len(models.searches) * len(models.pairs)
-    tuner = Tuner(fitted, period.positions, count) if count else None
-    shared, parts = Shared(models, rebuild), []
-    for part, candidates in runner.map(walk, shared, chunks(models, period.positions)):
+    tuner = Tuner(fitted, period, count) if count else None
+    early = chunks(models, period.warm_up) if tuner and len(period.warm_up) else []
+    walked = runner.map(walk, Shared(models, rebuild), early + chunks(models, period.positions))
+    parts = []
+    for number, (part, candidates) in enumerate(walked):
+        if tuner and number < len(early):
+            tuner.warm_up(part, candidates)
+            continue
         parts.append(part)
         if tuner:
             tuner.add(part, candidates)

@@ -8,6 +8,7 @@ import numpy as np
 from lookalike.errors import InvalidInputError
 from lookalike.forecast import Fitted
 from lookalike.forecast.arrays import NEVER, Ints
+from lookalike.forecast.history import History
 from lookalike.specs.backtests import BacktestRequest
 from lookalike.specs.times import from_micros, to_micros
 
@@ -20,6 +21,7 @@ class Period:
     """The stored rows from `start` to `end`."""
 
     positions: Ints  # of those that could be neighbours too, by time and then entity
+    warm_up: Ints  # likewise, the rows that a default start leaves out
     labelled: int
     unlabelled: int
 
@@ -38,8 +40,13 @@ class Period:
         if len(positions) == 0:
             raise InvalidInputError(_nothing_to_score(fitted, request, start))
         labelled = int(np.count_nonzero(inside & ~np.isnan(history.targets)))
-        order = np.lexsort((history.entities[positions], history.times[positions]))
-        return cls(positions[order], labelled, int(inside.sum()) - labelled)
+        skipped = (history.times[: history.count] < start) & (request.start is None)
+        warm_up = _in_order(history, np.flatnonzero(skipped))
+        return cls(_in_order(history, positions), warm_up, labelled, int(inside.sum()) - labelled)
+
+
+def _in_order(history: History, positions: Ints) -> Ints:
+    return positions[np.lexsort((history.entities[positions], history.times[positions]))]
 
 
 def _default_start(fitted: Fitted) -> int:

@@ -3,34 +3,41 @@
 import numpy as np
 
 from lookalike.evaluate.marks import Marks
+from lookalike.evaluate.period import Period
 from lookalike.evaluate.walking import Record
 from lookalike.forecast import Fitted
-from lookalike.forecast.arrays import Ints
+from lookalike.forecast.arrays import Floats
 
 
 class Tuner:
-    """Is given the chunks in order of time, and keeps sums, not every candidate's forecasts."""
+    """Is given the chunks in order of time, and keeps sums, not every candidate's forecasts.
 
-    def __init__(self, fitted: Fitted, positions: Ints, candidates: int) -> None:
+    A default start moves as later rows arrive. So that the picks do not move with it, they also
+    learn from the warm-up before it.
+    """
+
+    def __init__(self, fitted: Fitted, period: Period, candidates: int) -> None:
+        positions = np.concatenate([period.warm_up, period.positions])
         self._usable_at = fitted.history.usable_at
         times = np.unique(fitted.history.times[positions])
         self._cutoffs = np.unique(fitted.schedule.locate(times).cutoffs)
         # By the first cutoff at which a row's label is usable; the last slot is for none.
         self._losses = np.zeros((candidates, len(self._cutoffs) + 1))
-        self._first = len(self._cutoffs)  # the first cutoff with a scored label to learn from
+        self._scored = np.zeros_like(self._losses)  # the same without the warm-up
+        self._first = len(self._cutoffs)  # the first cutoff with a label to learn from
         self._parts: list[Marks] = []
         self.answered = np.zeros(candidates, np.int64)
         self.picked = np.zeros(candidates, np.int64)
 
+    def warm_up(self, record: Record, candidates: list[Marks]) -> None:
+        """Learn from rows that are not scored."""
+        self._learn(record, _filled(record, candidates), self._losses)
+
     def add(self, record: Record, candidates: list[Marks]) -> None:
         """A label usable at a row's cutoff is of an earlier row, so it has been added by then."""
         self.answered += [np.count_nonzero(marks.answered) for marks in candidates]
-        mean = record.benchmarks["mean"]
-        candidates = [marks.where(marks.answered, mean) for marks in candidates]
-        slots = self._cutoffs.searchsorted(self._usable_at[record.positions])
-        self._first = int(slots.min(initial=self._first))
-        for losses, marks in zip(self._losses, candidates, strict=True):
-            np.add.at(losses, slots, marks.loss)  # one by one, so chunking changes no rounding
+        candidates = _filled(record, candidates)
+        self._learn(record, candidates, self._losses, self._scored)
 
         folds = self._cutoffs.searchsorted(record.cutoffs)
         best = self._losses[:, : folds.max(initial=0) + 1].cumsum(axis=1).argmin(axis=0)
@@ -42,9 +49,21 @@ class Tuner:
         self._parts.append(tuned)
 
     def marks(self) -> Marks:
-        """The chosen candidates' forecasts; the model's own until a scored label was usable."""
+        """The chosen candidates' forecasts; the model's own until a forecast's label was usable."""
         return Marks.joined(self._parts)
 
     def losses(self) -> list[float]:
-        """Each candidate's total over all the rows."""
-        return [float(total) for total in self._losses.sum(axis=1)]
+        """Each candidate's total over the scored rows."""
+        return [float(total) for total in self._scored.sum(axis=1)]
+
+    def _learn(self, record: Record, candidates: list[Marks], *sums: Floats) -> None:
+        slots = self._cutoffs.searchsorted(self._usable_at[record.positions])
+        self._first = int(slots.min(initial=self._first))
+        for table in sums:
+            for losses, marks in zip(table, candidates, strict=True):
+                np.add.at(losses, slots, marks.loss)  # one by one, so chunking changes no rounding
+
+
+def _filled(record: Record, candidates: list[Marks]) -> list[Marks]:
+    """Where a candidate has no forecast, it takes the benchmark's."""
+    return [marks.where(marks.answered, record.benchmarks["mean"]) for marks in candidates]
