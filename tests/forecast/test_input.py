@@ -168,3 +168,14 @@ def test_a_refit_replaces_only_what_it_sends():
     assert changed == ModelSpec(features=["a"], target="y", k=3, metric="cosine", horizon="5d")
     with pytest.raises(InvalidInputError, match="`features` and `target`"):
         RefitRequest(features=None).apply(spec)
+
+
+@pytest.mark.parametrize(
+    ("classes", "spelt"),
+    [([-1, 1, 1, None], "-1"), ([0.5, 1, 1, 1], "0.5"), ([-0.0, 0, 1, 1], "0")],
+)
+def test_a_numeric_class_is_spelt_as_its_probabilitys_key(classes, spelt):
+    fitted = fit({"a": [1, 2, 3, 4], "y": classes}, features=["a"], task="classification", k=1)
+    [result] = predict(fitted, [[1]])
+    assert str(result["prediction"]) == spelt
+    assert result["probabilities"] == {spelt: 1}

@@ -147,3 +147,9 @@ def test_a_change_of_frequency_needs_a_given_window():
     frame = frame.filter((pl.col("time").dt.month() % 3 == 0) | (pl.col("time").dt.year() > 2007))
     with pytest.raises(InvalidInputError, match="give `window`"):
         study(frame, window=None, start="2005-01-01")
+
+
+def test_one_return_makes_no_own_estimate_even_if_min_periods_is_one():
+    one, two = (at(FRAME, min_periods=least) for least in (1, 2))
+    assert one.frame.equals(two.frame)
+    assert one.summary.min_periods == 2

@@ -104,7 +104,7 @@ class Columns:
             values = finite_or_nan(self._numbers(name, "regression target"), name)
             if task != "classification":
                 return values, None
-            column = pl.Series(values + 0.0, nan_to_null=True)  # -0.0 and 0.0 are one class
+            column = _as_classes(values)
         classes, codes = encode(column)
         return np.where(codes < 0, np.nan, codes), classes
 
@@ -232,6 +232,13 @@ class Columns:
 
     def _is_forward(self, name: str) -> bool:
         return self._derived(name) and name in states.TARGETS
+
+
+def _as_classes(values: Floats) -> pl.Series:
+    """Integers if all are whole, so that a prediction is spelt as its probability's key is."""
+    column = pl.Series(values + 0.0, nan_to_null=True)  # -0.0 and 0.0 are one class
+    whole = column.cast(pl.Int64, strict=False)
+    return whole if whole.cast(pl.Float64).equals(column) else column
 
 
 def column_name(table: Table, spec: ModelSpec, name: str) -> str:

@@ -120,7 +120,7 @@ def _refuse_to_drop_most(missing: dict[str, int], kept: int, labelled: int) -> N
     counts = ", ".join(f"{quoted(name)} in {count}" for name, count in worst)
     raise InvalidInputError(
         f"Missing features would leave out {labelled - kept} of {labelled} labelled rows "
-        f"({counts}); remove those features, or set `missing` to 'median' or 'drop'."
+        f"({counts}); leave those out of `features`, or set `missing` to 'median' or 'drop'."
     )
 
 

@@ -59,7 +59,7 @@ class Lookback:
         """`times` end at the period in question, so that later rows change no default."""
         year = per_year(times)
         window = spec.window or _WINDOW_YEARS * year
-        least = spec.min_periods or max(2, -(-window // 2))
+        least = max(2, spec.min_periods or -(-window // 2))  # a deviation needs two returns
         if least > window:
             raise InvalidInputError(
                 f"`min_periods` is {least}, but the window holds {window} periods; lower it or "

@@ -13,15 +13,22 @@ Scaler = Literal["standard", "robust", "minmax", "none", "quantile", "rank"]
 MetricName = Literal["euclidean", "manhattan", "cosine", "mahalanobis", "matrix"]
 Weights = Literal["uniform", "distance"]
 Aggregation = Literal["mean", "median"]
-Label = str | bool | float
+Label = str | bool | int | float
 
 MOST_FEATURES = 4096
 MOST_BARS = 100_000_000
 MOST_NEIGHBORS = 1_000_000
 Neighbors = Annotated[int, Field(ge=1, le=MOST_NEIGHBORS, strict=True)]
 Bars = Annotated[int, Field(ge=0, le=MOST_BARS, strict=True)]
-FeatureWeight = Annotated[float, Field(ge=0, le=1e50)]
-MatrixEntry = Annotated[float, Field(ge=-1e50, le=1e50)]
+_Weight = Annotated[float, Field(ge=0, le=1e50)]
+FeatureWeights = Annotated[
+    dict[str, _Weight] | list[_Weight] | None,
+    Field(description="Multipliers of the scaled features, by name (default 1) or in order."),
+]
+Matrix = Annotated[
+    list[list[Annotated[float, Field(ge=-1e50, le=1e50)]]] | None,
+    Field(description="A positive semi-definite M: the distance is sqrt(gap' M gap)."),
+]
 
 
 class _Strict(BaseModel):
@@ -80,12 +87,8 @@ class _ModelFields(_Strict):
 
     scaler: Scaler = Field("standard", description="How features are put on one scale.")
     metric: MetricName = Field("euclidean", description="The distance between scaled states.")
-    matrix: list[list[MatrixEntry]] | None = Field(
-        None, description="A positive semi-definite M: the distance is sqrt(gap' M gap)."
-    )
-    feature_weights: dict[str, FeatureWeight] | list[FeatureWeight] | None = Field(
-        None, description="Multipliers of the scaled features, by name (default 1) or in order."
-    )
+    matrix: Matrix = None
+    feature_weights: FeatureWeights = None
     missing: Literal["drop", "median"] | None = Field(
         None,
         description="Leave out rows with a missing feature, or fill with the fold's median. "

@@ -9,8 +9,8 @@ from lookalike.specs.backtests import Verdict
 from lookalike.specs.models import (
     MOST_FEATURES,
     Bars,
-    FeatureWeight,
-    MatrixEntry,
+    FeatureWeights,
+    Matrix,
     MetricName,
     Neighbors,
     Scaler,
@@ -62,12 +62,8 @@ class PeerSpec(BaseModel):
     )
     scaler: Scaler = Field("rank", description="Fitted on each cross-section alone.")
     metric: MetricName = Field("euclidean", description="The distance between scaled features.")
-    matrix: list[list[MatrixEntry]] | None = Field(
-        None, description="A positive semi-definite M: the distance is sqrt(gap' M gap)."
-    )
-    feature_weights: dict[str, FeatureWeight] | list[FeatureWeight] | None = Field(
-        None, description="Multipliers of the scaled features, by name (default 1) or in order."
-    )
+    matrix: Matrix = None
+    feature_weights: FeatureWeights = None
 
     returns: str = Field(description="The column of each period's return, as a fraction.")
     returns_timing: Literal["trailing", "forward"] = Field(
@@ -77,8 +73,10 @@ class PeerSpec(BaseModel):
     window: Annotated[Bars, Field(ge=2)] | None = Field(
         None, description="How many periods' returns make an own estimate; five years' by default."
     )
-    min_periods: Annotated[Bars, Field(ge=2)] | None = Field(
-        None, description="The fewest returns for an own estimate; half of `window` by default."
+    min_periods: Periods | None = Field(
+        None,
+        description="The fewest returns for an own estimate; half of `window` by default. Never "
+        "fewer than 2 are used, which a deviation needs.",
     )
     own_weight: float = Field(
         0, ge=0, le=1, description="The share of an estimate taken from the entity's own history."
