@@ -85,3 +85,29 @@ def test_what_is_not_a_table_is_a_clear_error(data):
 def test_a_model_needs_fitting_first():
     with pytest.raises(NotFoundError, match="call fit"):
         Model(**TIMED).predict()
+
+
+def test_arrays_may_be_nested_in_keywords():
+    data = pd.DataFrame({"x": np.arange(30.0), "y": 1.0}, pd.date_range("2020-01-01", periods=30))
+    model = Model(**TIMED, lags={"x": np.int64(1)}).fit(data)
+    for ks in (np.array([1, 2]), [np.int64(1), np.int64(2)]):
+        assert [one.k for one in model.backtest(grid={"k": ks}).result.candidates] == [1, 2]
+
+
+def test_options_that_list_items_take_lists():
+    model = Model(features=["x"], target="y", k=2)
+    model.fit(np.array([[0, 2], [1, -99], [2, 4], [10, 100]]), names=["x", "y"], missing=[-99])
+    assert model.predict(np.array([[1]]))["prediction"].tolist() == [3]
+    with pytest.raises(InvalidInputError, match="comma"):
+        model.fit(pd.DataFrame(VALUES), missing=["1,234"])
+
+
+@pytest.mark.parametrize("ask", [Model.predict, Model.neighbors])
+def test_an_empty_table_of_queries_gets_an_empty_answer(ask):
+    data = pd.DataFrame(VALUES, pd.date_range("2020-01-01", periods=4))
+    model = Model(**TIMED).fit(data)
+    for as_of in (None, "2020-01-03", data.index[:0]):
+        answer = ask(model, data.head(0), as_of=as_of)
+        assert answer.empty
+        assert list(answer.columns) == list(ask(model, data.head(1)).columns)
+    assert len(ask(model, np.empty((0, 1)))) == 0

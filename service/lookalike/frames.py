@@ -162,9 +162,15 @@ def with_index_keys(data: Any, options: dict[str, Any]) -> dict[str, Any]:
 
 def plain(fields: Mapping[str, Any]) -> dict[str, Any]:
     """Keywords with NumPy's and pandas' arrays and scalars as Python's."""
-    return {
-        name: _plain(value) if hasattr(value, "tolist") else value for name, value in fields.items()
-    }
+    return {name: _plain_throughout(value) for name, value in fields.items()}
+
+
+def _plain_throughout(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return plain(value)
+    if isinstance(value, list | tuple):
+        return [_plain_throughout(item) for item in value]
+    return _plain(value) if hasattr(value, "tolist") else value
 
 
 def json_bytes(value: object) -> bytes:

@@ -41,6 +41,8 @@ class Question:
             frame, queries = frames.to_polars(queries), None
             if frames.is_sequence(as_of):
                 frame, as_of = _with_times(frame, as_of), None
+            if frame.is_empty():  # The reader takes no table without rows.
+                frame, queries = None, []
         if frames.is_sequence(as_of):
             as_of = list(as_of)
         fields = {"queries": queries, "k": k, "version": version}

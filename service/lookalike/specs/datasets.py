@@ -1,14 +1,25 @@
 """How a file is to be read, and how each of its columns was read."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from lookalike.specs.times import Span
 
 ColumnType = Literal["number", "text", "time", "boolean"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal[".", ","]
+
+
+def _joined(given: object) -> object:
+    if not isinstance(given, list | tuple):
+        return given
+    if any("," in str(item) for item in given):
+        raise ValueError("An item holds a comma, which separates items; rename or remove it.")
+    return ",".join(map(str, given))
+
+
+_Items = Annotated[str | None, BeforeValidator(_joined)]  # in Python, a list serves too
 
 
 class ReadOptions(BaseModel):
@@ -41,7 +52,7 @@ class ReadOptions(BaseModel):
     decimal: DecimalMark | None = Field(
         default=None, description="The decimal mark, which settles numbers such as 1,234."
     )
-    names: str | None = Field(
+    names: _Items = Field(
         default=None, description="Comma-separated column names, for a file without a header."
     )
     header: bool | None = Field(
@@ -52,10 +63,10 @@ class ReadOptions(BaseModel):
         pattern="^(?:utf|cp|windows|latin|iso|koi|mac|gb|big5|shift|euc)[-_a-z0-9]*$",
         description="The text encoding, such as cp1251, if not Unicode or cp1252.",
     )
-    text: str | None = Field(
+    text: _Items = Field(
         default=None, description="Comma-separated columns to keep as text, whatever they hold."
     )
-    missing: str | None = Field(
+    missing: _Items = Field(
         default=None, description="Comma-separated words or numbers that also mean 'no value'."
     )
     table: int | None = Field(
