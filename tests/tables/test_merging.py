@@ -114,3 +114,42 @@ def test_one_row_appends_do_not_fragment_the_frame():
         stored = merge(stored, from_frame(row, ReadOptions(), stored)).table
     assert stored.frame["Close"].to_list()[3:] == list(range(500))
     assert max(stored.frame.n_chunks("all")) <= 10
+
+
+DAILY = "time,x,y\n2020-01-01,1,\n2020-01-02,2,\n2020-01-03,3,\n"
+HALF_HOURS = "time,x,y\n2020-01-01 00:00,1,\n2020-01-01 00:30,2,\n2020-01-01 01:00,3,\n"
+
+
+@pytest.mark.parametrize(
+    ("body", "span", "sent"),
+    [
+        (DAILY, "16h", pl.all()),
+        (DAILY, "16h", pl.col("time", "y").last()),
+        (HALF_HOURS, "30m", pl.all()),
+    ],
+)
+def test_downloaded_rows_are_not_shifted_a_second_time(body, span, sent):
+    stored = load(body, time="time", known_after=span)
+    labelled = stored.frame.with_columns(y=7.0).select(sent)
+    with pytest.raises(InvalidInputError, match="known_after=0s"):
+        from_frame(labelled, ReadOptions(), stored)
+    merged = merge(stored, from_frame(labelled, ReadOptions(known_after="0s"), stored))
+    assert (merged.added, merged.changed) == (0, labelled.height)
+
+
+@pytest.mark.parametrize(
+    ("body", "counts"),
+    [
+        ("time,x\n2020-01-01 01:30,3\n", (1, 0)),
+        ("time,x\n2020-01-01 01:00,3\n2020-01-01 01:30,3\n", (1, 0)),
+        ("time,y\n2020-01-01 00:30,8\n2020-01-01 01:00,9\n", (0, 2)),
+    ],
+)
+def test_flat_bars_and_late_labels_are_not_taken_for_downloaded_rows(body, counts):
+    merged = append(load(HALF_HOURS, time="time", known_after="30m"), body)
+    assert (merged.added, merged.changed) == counts
+
+
+def test_words_for_a_column_that_was_created_empty_get_the_remedy():
+    with pytest.raises(InvalidInputError, match="replace=true"):
+        append(load(DAILY, time="time"), "time,y\n2020-01-01,up\n")

@@ -248,7 +248,12 @@ def _numbers(
     mark = mark or min(readings, key=lambda m: readings[m].strays.len())
     reading = readings[mark]
     if reading.strays.len():
-        remedy = "" if known else f", or keep the column as text with text={quoted(text.name)}"
+        remedy = (
+            ". If the column is not meant to hold numbers, upload the dataset again with "
+            "replace=true, since an append changes no type"
+            if known
+            else f", or keep the column as text with text={quoted(text.name)}"
+        )
         raise InvalidInputError(
             f"{_cell(text, reading.strays[0], context)}, which is not a number"
             f"{' with a decimal comma' if mark == ',' else ''}; correct it, "

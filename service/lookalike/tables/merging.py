@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
-from lookalike.errors import ConflictError
+from lookalike.errors import ConflictError, InvalidInputError
+from lookalike.specs.times import Span
+from lookalike.tables.spans import shift
 from lookalike.tables.table import POSITION, Table, describe_key, quoted
 
 _LARGEST_JOINED_CHUNK = 65_536  # rows; an append never copies more stored rows than this
@@ -52,6 +55,33 @@ def apply(stored: Table, delta: pl.DataFrame | Sequence[pl.DataFrame]) -> Table:
         for info, missing in zip(stored.columns, (s.null_count() for s in frame), strict=True)
     )
     return replace(stored, frame=frame, columns=columns)
+
+
+def check_not_shifted_twice(
+    stored: Table, rows: pl.DataFrame, written: pl.Series, by: Span
+) -> None:
+    """Refuse downloaded rows, whose `written` times already hold the dataset's `known_after`.
+
+    Where bars are `by` apart, an honest bar is written at the stored time of the one before it,
+    and a flat one repeats its values too; there only rows that would also clash are refused.
+    """
+    echo = rows.with_columns(written)
+    if _positions(stored, echo).has_nulls() or _clashes(stored, echo):
+        return
+    times = stored.frame[written.name].unique().to_physical().to_numpy()
+    in_step = len(times) == 1 or np.isin(shift(times, by), times).any()
+    if not in_step or (written.n_unique() > 1 and _clashes(stored, rows)):
+        raise InvalidInputError(
+            f"These rows match stored ones as they are, so their times seem to include the "
+            f"dataset's known_after already; send known_after=0s, or known_after={by} to add it."
+        )
+
+
+def _clashes(stored: Table, rows: pl.DataFrame) -> bool:
+    """Whether any cell differs from the stored one of the same time and entity."""
+    positions = _positions(stored, rows)
+    known, before = rows.filter(positions.is_not_null()), stored.frame[positions.drop_nulls()]
+    return any((known[old.name] != old).any() for old in before)
 
 
 def _positions(stored: Table, rows: pl.DataFrame) -> pl.Series:

@@ -13,6 +13,7 @@ from lookalike.tables import binary, dates
 from lookalike.tables.columns import Typed, type_columns
 from lookalike.tables.conventions import CLOCK_NAMES, DATE_NAMES, TIME_NAMES
 from lookalike.tables.formats import decode
+from lookalike.tables.merging import check_not_shifted_twice
 from lookalike.tables.spans import shift
 from lookalike.tables.table import (
     DTYPES,
@@ -112,11 +113,15 @@ def _to_appended(cells: Cells, options: ReadOptions, like: Table) -> Table:
         raise InvalidInputError(f"The rows lack the dataset's column {listed(absent)}; add it.")
     arrived = type_columns(replace(cells, frame=frame), options, like.time, like.entity, known)
     typed = {info.name: (values, info) for values, info in arrived}
-    if like.time:
-        span = options.known_after or known[like.time].known_after
-        typed[like.time] = _stamped(typed[like.time], span, clock)
-    ordered = [typed.get(info.name) or _absent(info, frame.height) for info in like.columns]
-    return _checked(ordered, like.time, like.entity, cells)
+    typed = {c.name: typed.get(c.name) or _absent(c, frame.height) for c in like.columns}
+    if like.time is None:
+        return _checked(list(typed.values()), None, like.entity, cells)
+    written, inherited = typed[like.time], known[like.time].known_after
+    typed[like.time] = _stamped(written, options.known_after or inherited, clock)
+    table = _checked(list(typed.values()), like.time, like.entity, cells)
+    if inherited and options.known_after is None:
+        check_not_shifted_twice(like, table.frame, written[0], inherited)
+    return table
 
 
 def _stored_name(name: str, like: Table) -> str:
