@@ -2,8 +2,10 @@
 
 from datetime import datetime
 
+import numpy as np
 import pytest
 
+from lookalike import Model
 from lookalike.errors import InvalidInputError
 from tests.forecast.cases import FORWARD, day, days, fit, neighbors, predict, rows_of
 
@@ -104,3 +106,14 @@ def test_a_lagged_outcome_may_be_a_feature():
     fitted = fit(series(9), features=["y"], lags={"y": 1}, **FORWARD)
     assert predict(fitted, [[30]])[0]["prediction"] == 40
     assert "no 'y'" in predict(fitted, as_of=day(0))[0]["reason"]
+
+
+def test_a_label_time_copied_from_a_later_bars_open_is_known_at_its_close():
+    opens = [f"2020-01-01 0{hour}:00" for hour in range(5)]
+    bars = {"time": opens, "end": [*opens[2:], None, None], "x": [0] * 5, "y": [1, 3, 5, 7, 9]}
+    model = Model(features=["x"], target="y", label_time="end", k=1, output="polars")
+    model.fit({name: cells[:1] for name, cells in bars.items()}, time="time", known_after="1h")
+    model.append({name: cells[1:] for name, cells in bars.items()})
+    assert model.refit().rows()["end"].dt.hour().to_list() == [3, 4, 5, None, None]
+    found = model.predict(np.zeros((2, 1)), as_of=["2020-01-01 02:59", "2020-01-01 03:00"])
+    np.testing.assert_array_equal(found["prediction"], [np.nan, 1])

@@ -58,21 +58,21 @@ def apply(stored: Table, delta: pl.DataFrame | Sequence[pl.DataFrame]) -> Table:
 
 
 def check_not_shifted_twice(
-    stored: Table, rows: pl.DataFrame, written: pl.Series, by: Span
+    stored: Table, rows: pl.DataFrame, sent: pl.DataFrame, by: Span
 ) -> None:
-    """Refuse downloaded rows, whose `written` times already hold the dataset's `known_after`.
+    """Refuse downloaded rows, which as `sent` already hold the dataset's `known_after`.
 
-    Where bars are `by` apart, an honest bar is written at the stored time of the one before it,
-    and a flat one repeats its values too; there only rows that would also clash are refused.
+    Where bars are `by` apart, a new bar is sent with the stored time of the one before it, and a
+    flat one repeats its values too; there only rows that would also clash are refused.
     """
-    echo = rows.with_columns(written)
-    if _positions(stored, echo).has_nulls() or _clashes(stored, echo):
+    assert stored.time is not None
+    if _positions(stored, sent).has_nulls() or _clashes(stored, sent):
         return
-    times = stored.frame[written.name].unique().to_physical().to_numpy()
+    times = stored.frame[stored.time].unique().to_physical().to_numpy()
     in_step = len(times) == 1 or np.isin(shift(times, by), times).any()
-    if not in_step or (written.n_unique() > 1 and _clashes(stored, rows)):
+    if not in_step or (sent[stored.time].n_unique() > 1 and _clashes(stored, rows)):
         raise InvalidInputError(
-            f"These rows match stored ones as they are, so their times seem to include the "
+            "These rows match stored ones as they are, so their times seem to include the "
             f"dataset's known_after already; send known_after=0s, or known_after={by} to add it."
         )
 

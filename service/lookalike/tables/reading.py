@@ -86,7 +86,8 @@ def to_table(cells: Cells, options: ReadOptions, like: Table | None = None) -> T
     text = [resolve(name, frame.columns) for name in split_list(options.text)]
     known = {name: ColumnInfo(name=name, type="text") for name in (*text, entity) if name}
     typed = type_columns(replace(cells, frame=frame), options, time, entity, known)
-    typed = [_stamped(t, options.known_after, clock) if t[1].name == time else t for t in typed]
+    typed = [_clocked(t, clock) if t[1].name == time else t for t in typed]
+    typed = [_delayed(t, options.known_after) for t in typed]
     return _checked(typed, time, entity, cells)
 
 
@@ -113,14 +114,15 @@ def _to_appended(cells: Cells, options: ReadOptions, like: Table) -> Table:
         raise InvalidInputError(f"The rows lack the dataset's column {listed(absent)}; add it.")
     arrived = type_columns(replace(cells, frame=frame), options, like.time, like.entity, known)
     typed = {info.name: (values, info) for values, info in arrived}
-    typed = {c.name: typed.get(c.name) or _absent(c, frame.height) for c in like.columns}
+    written = [typed.get(info.name) or _absent(info, frame.height) for info in like.columns]
     if like.time is None:
-        return _checked(list(typed.values()), None, like.entity, cells)
-    written, inherited = typed[like.time], known[like.time].known_after
-    typed[like.time] = _stamped(written, options.known_after or inherited, clock)
-    table = _checked(list(typed.values()), like.time, like.entity, cells)
+        return _checked(written, None, like.entity, cells)
+    inherited = known[like.time].known_after
+    delayed = [_delayed(t, options.known_after or inherited) for t in written]
+    table = _checked(delayed, like.time, like.entity, cells)
     if inherited and options.known_after is None:
-        check_not_shifted_twice(like, table.frame, written[0], inherited)
+        echo = pl.DataFrame([values for values, _ in written])
+        check_not_shifted_twice(like, table.frame, echo, inherited)
     return table
 
 
@@ -187,14 +189,20 @@ def _join_clock(frame: pl.DataFrame, day: str, clock: str) -> pl.DataFrame:
     return frame.with_columns((_days(frame[day]) + " " + clocks).alias(day)).drop(clock)
 
 
-def _stamped(typed: Typed, known_after: Span | None, clock: str | None) -> Typed:
+def _clocked(typed: Typed, clock: str | None) -> Typed:
     values, info = typed
     read_as = info.read_as + (f"; time of day from {quoted(clock)}" if clock else "")
-    if known_after and not values.has_nulls():
-        moved = pl.Series(info.name, shift(values.to_physical().to_numpy(), known_after))
-        values, read_as = read_times(moved.cast(TIME)), f"{read_as}; plus {known_after}"
-    update = {"read_as": read_as, "known_after": known_after, "clock": clock}
-    return values, info.model_copy(update=update)
+    return values, info.model_copy(update={"read_as": read_as, "clock": clock})
+
+
+def _delayed(typed: Typed, known_after: Span | None) -> Typed:
+    """Every column of times moves: a label's time, copied from a later bar, is as early as it."""
+    values, info = typed
+    if known_after is None or info.type != "time":
+        return typed
+    moved = pl.Series(info.name, shift(values.to_physical().fill_null(0).to_numpy(), known_after))
+    update = {"read_as": f"{info.read_as}; plus {known_after}", "known_after": known_after}
+    return read_times(moved.set(values.is_null(), None).cast(TIME)), info.model_copy(update=update)
 
 
 def _checked(typed: list[Typed], time: str | None, entity: str | None, cells: Cells) -> Table:
