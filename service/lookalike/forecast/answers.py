@@ -24,6 +24,7 @@ from lookalike.specs.models import MOST_NEIGHBORS
 
 MOST_LISTED = 20_000_000  # neighbours in one reply
 _NEIGHBORS_AT_ONCE = 2**22
+_NONE_IGNORED = pl.Series("ignored_features", [[]], pl.List(pl.String))
 
 Row = dict[str, Any]
 
@@ -43,6 +44,8 @@ class Answer:
 
     def json_each(self) -> list[bytes]:
         """For each query, the `results` list of a reply to it alone."""
+        if self.frame.height == 1:  # Writing lines plans a query, which takes ten times as long.
+            return [self.json()]
         out = io.BytesIO()
         series.with_iso_times(self.frame).write_ndjson(out)
         return [b"[%b]" % line for line in out.getvalue().split(b"\n")[:-1]]
@@ -191,6 +194,8 @@ def labels(history: History, positions: Ints) -> pl.Series:
 
 def _ignored(found: Found) -> pl.Series:
     """Each query's ignored features; none if it has no fold."""
+    if not found.folds.ignored.any():
+        return _NONE_IGNORED.new_from_index(0, len(found.fold_ids))
     features = found.folds.fitted.summary.features
     ignored = np.zeros((len(found.folds.lo) + 1, len(features)), np.bool_)
     ignored[:-1] = found.folds.ignored
