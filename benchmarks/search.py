@@ -38,14 +38,14 @@ def real_bars(rows, features, seed=0):
 
 # Data, rows, features, k, queries.
 LARGE = [
-    (gaussian, 110_003, 11, 10, 4000),
-    (market_like, 130_001, 41, 100, 3000),
-    (gaussian, 900_001, 8, 100, 2000),
-    (market_like, 1_200_007, 8, 25, 2000),
-    (market_like, 1_000_003, 19, 50, 1000),
-    (gaussian, 600_011, 128, 10, 1000),
-    (market_like, 10_000_000, 9, 50, 1000),
-    (gaussian, 10_000_000, 16, 20, 300),
+    (gaussian, 105_019, 13, 12, 4000),
+    (market_like, 170_003, 37, 100, 2500),
+    (gaussian, 810_013, 8, 80, 2000),
+    (market_like, 1_400_017, 8, 30, 2000),
+    (market_like, 950_009, 23, 60, 1000),
+    (gaussian, 520_019, 128, 15, 1000),
+    (market_like, 10_000_000, 10, 40, 1000),
+    (gaussian, 10_000_000, 16, 25, 360),
 ]
 AWKWARD = [
     (gaussian, 1_000_000, 2, 50, 2000, "euclidean"),
