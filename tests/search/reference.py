@@ -22,15 +22,23 @@ def route_named(name):
         return None
     if name in ("scan", "tree"):
         return Route("simd", "cpu", Scan if name == "scan" else Tree)
-    if name == "interpreted":
-        from lookalike.search.gpu.fused import FusedEngine
-
-        return Route("torch", "cpu", partial(FusedEngine, device="cpu"))
-    if name in ("triton", "cuda"):
-        return routes.on_cuda()[name == "cuda"]
+    if name in ("interpreted", "triton"):
+        device = "cuda" if name == "triton" else "cpu"
+        return Route("torch", device, partial(_ranking_on, device))
+    if name == "cuda":
+        return routes.on_cuda()[1]
     if name == "faiss":
         pytest.importorskip("faiss")
     return routes.on_cpu(name)
+
+
+def _ranking_on(device, space):
+    """The fused engine, which here ranks even the smallest batch itself."""
+    from lookalike.search.gpu.fused import FusedEngine
+
+    engine = FusedEngine(space, device)
+    engine.rank.least = 0
+    return engine
 
 
 CPU_ONLY = ["simd", "scan", "tree", "faiss"]

@@ -56,11 +56,11 @@ def test_more_queries_than_a_tile_holds(route, random):
     check(route, rows, queries, 3, hi=np.arange(131) * 5)
 
 
-@pytest.mark.parametrize("rank", [2, 5])
-def test_a_mix_of_full_or_deficient_rank(route, random, rank):
+@pytest.mark.parametrize(("rank", "kind"), [(2, KINDS[0]), (5, KINDS[0]), (7, KINDS[1])])
+def test_a_mix_of_any_rank(route, random, rank, kind):
     rows = random.normal(size=(2000, 5)) + 1e6
     rows[7, 0] = 1e12
-    check(route, rows, rows[:FEW] + 0.1, 10, Metric(mix=random.normal(size=(5, rank))))
+    check(route, rows, rows[:FEW] + 0.1, 10, Metric(kind, random.normal(size=(5, rank))))
 
 
 @pytest.mark.parametrize("size", [1, 16, 17, 63, 64, 65, 128, 272, 1024, 1088, 1089])
@@ -148,7 +148,7 @@ def test_the_engine_answers_alone_despite_a_bad_tick(engine, random, kind, monke
     check(engine, rows, random.normal(size=(FEW, 16)), 10, Metric(kind), lo=3, hi=3900)
 
 
-@pytest.mark.parametrize("features", [3, 16, 70])
+@pytest.mark.parametrize("features", [3, 16, 40, 70])
 @pytest.mark.parametrize("kind", KINDS[:2])
 def test_no_row_left_out_is_under_its_floor(engine, random, kind, features):
     """A tight cluster far from the centre, where rounding decides the engine's whole order."""

@@ -138,12 +138,14 @@ class Pinned:
 
 
 def _self_check(route: Route, manhattan: bool) -> None:
+    """Twice, as a kernel's first launch takes another path than the rest; and with enough
+    neighbours that a device does the ranking too."""
     random = np.random.default_rng(0)
-    rows, queries = random.standard_normal((5000, 16)), random.standard_normal((40, 16))
-    metric, hi = Metric("manhattan" if manhattan else "euclidean"), random.integers(5000, size=40)
-    expected, *found = (  # Twice, as a kernel's first launch takes another path than the rest.
-        Index(rows, metric, Pinned(way)).search(queries, 10, hi=hi).rows
-        for way in (None, route, route)
-    )
-    if (np.array(found) != expected).any():
-        raise DeviceError(f"the {route.engine} engine's self-check found the wrong neighbours")
+    rows, queries = random.standard_normal((5000, 16)), random.standard_normal((64, 16))
+    metric, hi = Metric("manhattan" if manhattan else "euclidean"), random.integers(5000, size=64)
+    for k in (10, 200):
+        expected, found = (
+            Index(rows, metric, Pinned(way)).search(queries, k, hi=hi) for way in (None, route)
+        )
+        if (found.rows != expected.rows).any() or (found.distances != expected.distances).any():
+            raise DeviceError(f"the {route.engine} engine's self-check gave a wrong answer")

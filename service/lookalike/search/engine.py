@@ -49,6 +49,8 @@ def with_spare(k: int) -> int:
 
 
 class Engine(Protocol):
+    """One that can do `exact.rank`'s work sooner also has `rank(queries, candidates, out)`."""
+
     def propose(self, batch: Batch, k: int) -> Proposal:
         """The k best-scoring rows in each query's range, and enough more to prove them."""
 

@@ -1,5 +1,7 @@
 """An engine proposes, float64 ranks, and whatever is not proven is searched again."""
 
+from functools import partial
+
 import numpy as np
 
 from lookalike.search import exact
@@ -16,6 +18,7 @@ class Solver:
 
     def __init__(self, space: Space, engine: Engine, out: Found) -> None:
         self._space, self._engine, self._out = space, engine, out
+        self._rank = getattr(engine, "rank", partial(exact.rank, space.rows, space.metric))
         queries, k = out.rows.shape
         self._counts = [k, *((k + 8) * _WIDENING**turn for turn in range(1, _ROUNDS))]
         self._ceilings = np.full(queries, np.inf)
@@ -33,7 +36,7 @@ class Solver:
         space, out, slots = self._space, self._out, queries.slots
         batch = space.batch(queries, self._ceilings[slots])
         proposal = self._engine.propose(batch, self._counts[turn])
-        exact.rank(space.rows, space.metric, queries, proposal.rows, out)
+        self._rank(queries, proposal.rows, out)
         furthest = out.distances[slots, -1]
         bounds = space.score_bounds(queries, batch, furthest, proposal.rounding)
         unproven = ~((proposal.floors > bounds) | (proposal.floors == np.inf))

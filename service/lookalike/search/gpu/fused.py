@@ -13,7 +13,8 @@ from lookalike.compiled import kernel
 from lookalike.search.engine import Proposal, stack, with_spare
 from lookalike.search.gpu import kernels
 from lookalike.search.gpu.plain import search_plainly
-from lookalike.search.gpu.residence import DeviceRows
+from lookalike.search.gpu.ranking import DeviceRanker
+from lookalike.search.gpu.residence import DeviceRows, fetch
 from lookalike.search.metric import Floats, Integers, Singles
 from lookalike.search.queries import tile_up
 from lookalike.search.space import Batch, Rounding, Space, float32_rounding
@@ -34,10 +35,10 @@ class Shape:
 
     @property
     def queries(self) -> int:
-        """Per tile. Tiles of wide queries are smaller, to fit 99 KB of shared memory."""
+        """Per tile. Tiles of wide queries are smaller, to fit registers and shared memory."""
         if self.few or self.manhattan:
             return 16
-        return 128 if self.width <= 64 else 64
+        return 128 if self.width <= 32 else 64
 
     @property
     def rows(self) -> int:
@@ -51,18 +52,19 @@ class Shape:
     def options(self, half: Any = tl.bfloat16) -> dict[Any, dict[str, Any]]:
         """Each kernel's compile-time arguments, in their order, and its launch options."""
         width, rows, manhattan = self.width, self.rows, self.manhattan
-        picking = {"WIDTH": width, "ROWS": rows, "LANES": self.lanes}
+        common = {"enable_fp_fusion": True}  # Triton's default differs between its releases.
+        picking = {"WIDTH": width, "ROWS": rows, "LANES": self.lanes, **common}
         picking["num_warps"] = 4 if self.lanes == LANES[0] else 8
         return {
             kernels.group_minima: {
                 "WIDTH": width, "CHUNK": max(16, self._chunk(64)), "ROWS": rows,
                 "QUERIES": self.queries, "MANHATTAN": manhattan, "HALF": half,
-                "num_warps": 4, "num_stages": 3 if width <= 64 else 2,
+                "num_warps": 4, "num_stages": 3 if width <= 64 else 2, **common,
             },
             kernels.pick_groups: picking,
             kernels.score_groups: {
                 "WIDTH": width, "CHUNK": self._chunk(128), "ROWS": rows, "BLOCK": self.block,
-                "MANHATTAN": manhattan,
+                "MANHATTAN": manhattan, **common,
             },
             kernels.pick_rows: picking,
         }  # fmt: skip
@@ -100,6 +102,7 @@ class FusedEngine:
         self._width = -(-space.width // 4) * 4  # Rows start on 16 bytes.
         self._manhattan = space.manhattan
         self._rows = DeviceRows(space, device, self._width)
+        self.rank = DeviceRanker(space, self._rows.device, self._rows.workspace)
         self._rounding = float32_rounding(self._width)
         if not space.manhattan:
             self._rounding += split_rounding(self._width)
@@ -150,8 +153,7 @@ class FusedEngine:
         launch(kernels.pick_groups, size, *shared, count, room)
         launch(kernels.score_groups, size * blocks, *shared, room, blocks)
         launch(kernels.pick_rows, size, *shared, count, room, found, size)
-        landed = torch.empty(len(found), dtype=torch.int32, pin_memory=rows.is_cuda)
-        result = landed.copy_(found).numpy()
+        result = fetch(found).numpy()
         floors = result[size * room :].view(np.float32).astype(np.float64)
         return Proposal(result[: size * room].reshape(size, room), floors, Rounding(self._rounding))
 

@@ -24,11 +24,16 @@ def free_bytes(device: torch.device) -> float:
     return torch.cuda.mem_get_info(device)[0] + idle
 
 
+def fetch(values: torch.Tensor) -> torch.Tensor:
+    """A copy on the host, in pinned memory, which torch reuses and the device writes fastest."""
+    return torch.empty(values.shape, dtype=values.dtype, pin_memory=values.is_cuda).copy_(values)
+
+
 class DeviceRows:
     def __init__(self, space: Space, device: str, width: int) -> None:
         self.device = torch.device(device)
         self._rows = torch.from_numpy(space.projected(width))
-        with _exclusively():
+        with exclusively():
             free = free_bytes(self.device)
             self.workspace = int(min(WORKSPACE_BYTES, free / 4))
             self._step = max(1, self.workspace // (4 * width))
@@ -37,7 +42,7 @@ class DeviceRows:
 
     def propose(self, batch: Batch, search: Callable[[torch.Tensor, Batch], Proposal]) -> Proposal:
         """Pool what `search` finds in each piece of the rows that a range touches."""
-        with _exclusively():
+        with exclusively():
             if self._step >= len(self._rows):
                 return search(self._rows.to(self.device), batch)
             last = int(batch.hi.max())
@@ -54,7 +59,7 @@ class DeviceRows:
 
 
 @contextmanager
-def _exclusively() -> Iterator[None]:
+def exclusively() -> Iterator[None]:
     with _turn:
         try:
             yield
