@@ -30,7 +30,7 @@ bench: .venv/installed-dev .venv/kernels
 
 # The tests and benchmarks that need an NVIDIA card.
 gpu-check: .venv/installed-dev .venv/kernels
-	$(BIN)/pytest tests/search
+	$(BIN)/pytest tests/search tests/test_devices.py
 	$(BIN)/python -m benchmarks.gpu $(ARGS)
 	$(BIN)/python -m benchmarks.backtest --device cuda --against cpu
 

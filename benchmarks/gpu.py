@@ -5,6 +5,7 @@ bfloat16 multiply-add per feature and pair, at the rates measured at the start.
 """
 
 import argparse
+import sys
 from functools import partial
 from itertools import product
 
@@ -15,6 +16,7 @@ from benchmarks import workloads
 from benchmarks.gpu_peers import PlainTorch, without_ranges
 from benchmarks.workloads import timed
 from lookalike import threads
+from lookalike.errors import DeviceError
 from lookalike.search import Backend, Index, Metric
 from lookalike.search.backend import Pinned
 
@@ -40,7 +42,9 @@ def table(make, size, features, arguments, backend, rates):
         ours, found = timed(partial(index.search, queries, k, hi=hi), SECONDS)
         exact = reference.search(queries[:4], k, hi=None if hi is None else hi[:4])
         assert found.device == "cuda"
+        assert backend.status().reason is None, backend.status().reason  # No step down.
         assert np.array_equal(found.rows[:4], exact.rows)
+        assert np.array_equal(found.distances[:4], exact.distances)
         peers = {"torch": partial(baseline.search, queries, k, hi)}
         if not ranged:
             peers |= {name: partial(search, queries, k) for name, search in others.items()}
@@ -66,8 +70,12 @@ def main():
     parser.add_argument("--queries", type=int, nargs="+", default=[1, 100, 10_000])
     parser.add_argument("--data", choices=["gaussian", "market_like"], default="gaussian")
     arguments = parser.parse_args()
-    backend, rates = Backend(device="cuda"), ceilings()
-    backend.start()
+    backend = Backend(device="cuda")
+    try:
+        backend.start()
+    except DeviceError as error:
+        sys.exit(str(error))
+    rates = ceilings()
     print(f"{torch.cuda.get_device_name()}, {threads.count()} CPU threads, {backend.status()}")
     print(f"Copy {rates[0] / 1e12:.2f} TB/s, bfloat16 {2 * rates[1] / 1e12:.0f} TFLOP/s\n")
     print("| data | rows | k | queries | ranges | ms | best peer, ms | times faster ", end="")

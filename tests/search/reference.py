@@ -15,6 +15,9 @@ from lookalike.search.engine import Route
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 HAS_GPU = not INTERPRETED and routes.missing_for_cuda() is None
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs a CUDA device")
+needs_kernels = pytest.mark.skipif(
+    not (HAS_GPU or INTERPRETED), reason="needs a CUDA device, or Triton's interpreter"
+)
 
 
 def route_named(name):

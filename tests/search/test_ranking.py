@@ -14,12 +14,12 @@ from lookalike.search.engine import Route
 from lookalike.search.gpu import residence
 from lookalike.search.queries import Found, Queries
 from lookalike.search.space import Space
-from tests.search.reference import HAS_GPU, INTERPRETED, check, route_named
+from tests.search.reference import HAS_GPU, check, needs_kernels, route_named
 
 ranking = pytest.importorskip("lookalike.search.gpu.ranking")
 fused = pytest.importorskip("lookalike.search.gpu.fused")
 
-pytestmark = pytest.mark.skipif(not (HAS_GPU or INTERPRETED), reason="needs CUDA or an interpreter")
+pytestmark = needs_kernels
 DEVICE = "cuda" if HAS_GPU else "cpu"
 RANDOM = np.random.default_rng(0)
 ROWS = RANDOM.normal(size=(900, 16))

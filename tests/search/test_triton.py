@@ -48,7 +48,7 @@ def spilled_bytes(compiled, file):
 def test_the_contract_holds_under_the_interpreter():
     """In a process of its own, as Triton reads the variable when it defines a kernel."""
     here = Path(__file__).parent
-    names = ("test_contract.py", "test_device_memory.py", "test_ranking.py")
+    names = ("test_contract.py", "test_device_memory.py", "test_ranking.py", "../test_devices.py")
     files = [str(here / name) for name in names]
     silent = "-Wignore::RuntimeWarning:triton.runtime.interpreter"  # As a card is, on overflow.
     run = subprocess.run(
