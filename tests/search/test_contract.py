@@ -51,6 +51,12 @@ def test_any_shape_range_and_scale(route, seed):
     check(route, rows, queries, k, Metric(KINDS[seed % 3]), lo=lo * (seed % 4 > 0), hi=hi, **where)
 
 
+@pytest.mark.parametrize("features", [1, 33, 128, 129, 300])
+def test_any_number_of_features(route, random, features):
+    rows = random.normal(size=(600, features))
+    check(route, rows, random.normal(size=(2, features)), 4, hi=[600, 333])
+
+
 def test_more_queries_than_a_tile_holds(route, random):
     rows, queries = random.normal(size=(700, 3)), random.normal(size=(131, 3))
     check(route, rows, queries, 3, hi=np.arange(131) * 5)
@@ -148,7 +154,7 @@ def test_the_engine_answers_alone_despite_a_bad_tick(engine, random, kind, monke
     check(engine, rows, random.normal(size=(FEW, 16)), 10, Metric(kind), lo=3, hi=3900)
 
 
-@pytest.mark.parametrize("features", [3, 16, 40, 70])
+@pytest.mark.parametrize("features", [3, 16, 40, 70, 150])
 @pytest.mark.parametrize("kind", KINDS[:2])
 def test_no_row_left_out_is_under_its_floor(engine, random, kind, features):
     """A tight cluster far from the centre, where rounding decides the engine's whole order."""

@@ -52,14 +52,16 @@ class Shape:
     def options(self, half: Any = tl.bfloat16) -> dict[Any, dict[str, Any]]:
         """Each kernel's compile-time arguments, in their order, and its launch options."""
         width, rows, manhattan = self.width, self.rows, self.manhattan
+        # Up to 128 features the queries stay loaded. Past that, smaller steps spill no registers.
+        chunk = max(16, self._chunk(64)) if width <= 128 else 32
         common = {"enable_fp_fusion": True}  # Triton's default differs between its releases.
         picking = {"WIDTH": width, "ROWS": rows, "LANES": self.lanes, **common}
         picking["num_warps"] = 4 if self.lanes == LANES[0] else 8
         return {
             kernels.group_minima: {
-                "WIDTH": width, "CHUNK": max(16, self._chunk(64)), "ROWS": rows,
+                "WIDTH": width, "CHUNK": chunk, "ROWS": rows,
                 "QUERIES": self.queries, "MANHATTAN": manhattan, "HALF": half,
-                "num_warps": 4, "num_stages": 3 if width <= 64 else 2, **common,
+                "num_warps": 4, "num_stages": 2 if 64 < width <= 128 else 3, **common,
             },
             kernels.pick_groups: picking,
             kernels.score_groups: {
