@@ -1,4 +1,4 @@
-"""The torch engines in little memory, and under settings that lower torch's precision."""
+"""The torch engines in little memory, and under a program's own torch settings."""
 
 import gc
 
@@ -43,6 +43,11 @@ def test_torchs_matmul_precision_changes_nothing(route, data, precision):
             check(route, rows, 3 + queries / 100, 5)
     finally:
         torch.set_float32_matmul_precision("highest")
+
+
+def test_a_programs_default_device_changes_nothing(route, data):
+    with torch.device("meta"):
+        check(route, *data, 5)
 
 
 @needs_gpu

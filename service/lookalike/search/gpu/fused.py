@@ -137,7 +137,7 @@ class FusedEngine:
         plan = tile_up(batch.groups, batch.lo, batch.hi, shape.queries)
         split = (size + shape.queries) * (self._width + _QUERY_FIELDS)  # Tiles read past the end.
         total = split + len(plan) * (self._width + _TILE_FIELDS)
-        staged = torch.empty(total, dtype=torch.float32, pin_memory=rows.is_cuda)
+        staged = torch.empty(total, dtype=torch.float32, device="cpu", pin_memory=rows.is_cuda)
         asked = batch.points, batch.weights, batch.groups, batch.lo, batch.hi, batch.sizes
         span = _write_records(*asked, plan, self._width, split, staged.numpy())
         queries = staged.to(device, non_blocking=True)

@@ -26,7 +26,8 @@ def free_bytes(device: torch.device) -> float:
 
 def fetch(values: torch.Tensor) -> torch.Tensor:
     """A copy on the host, in pinned memory, which torch reuses and the device writes fastest."""
-    return torch.empty(values.shape, dtype=values.dtype, pin_memory=values.is_cuda).copy_(values)
+    landed = torch.empty(values.shape, dtype=values.dtype, device="cpu", pin_memory=values.is_cuda)
+    return landed.copy_(values)
 
 
 class DeviceRows:
