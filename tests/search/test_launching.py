@@ -1,5 +1,6 @@
 """Triton's real launch path, down to a driver that records each launch and runs none."""
 
+import itertools
 from functools import cache
 from types import SimpleNamespace
 
@@ -21,7 +22,10 @@ from lookalike.search.gpu import fused, ranking  # noqa: E402
 class Recorder:
     """Stands in for a card of compute capability 9.0."""
 
+    numbers = itertools.count(1000)  # Triton keeps kernels by device, so each needs a new one.
+
     def __init__(self):
+        self.number = next(self.numbers)
         self.loaded, self.launches = [], []
         self.utils = SimpleNamespace(
             load_binary=self._load,
@@ -30,7 +34,7 @@ class Recorder:
         )
 
     def get_current_device(self):
-        return id(self)  # Triton keeps kernels by device, so no other test will meet these.
+        return self.number
 
     def get_current_stream(self, device):
         return 0
@@ -41,6 +45,8 @@ class Recorder:
     def launcher_cls(self, source, metadata):
         def launch(x, y, z, stream, function, packed, about, enter, leave, *arguments):
             assert len(arguments) == len(source.signature)
+            if function == "pick_rows":  # The host reads its result, which must not be garbage.
+                arguments[list(source.signature).index("found")].zero_()
             self.launches.append((function, (x, y, z), [described(each) for each in arguments]))
 
         return launch
