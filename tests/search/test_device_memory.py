@@ -60,8 +60,7 @@ def test_the_workspace_is_bounded_and_a_dropped_index_frees_the_device():
     for refit in range(3):
         Index(rows[refit:], Metric(), Pinned(route_named("triton"))).search(queries, 50)
         assert torch.cuda.memory_allocated() == before
-    copies = rows.nbytes * 3 // 2  # In float32 and in float64.
-    assert torch.cuda.max_memory_allocated() - before < copies + 1.05 * residence.WORKSPACE_BYTES
+    assert torch.cuda.max_memory_allocated() - before < rows.nbytes + residence.WORKSPACE_BYTES
 
 
 @needs_gpu
