@@ -143,9 +143,12 @@ def _self_check(route: Route, manhattan: bool) -> None:
     random = np.random.default_rng(0)
     rows, queries = random.standard_normal((5000, 16)), random.standard_normal((64, 16))
     metric, hi = Metric("manhattan" if manhattan else "euclidean"), random.integers(5000, size=64)
+    expected = Index(rows, metric, Pinned(None)).search(queries, 200, hi=hi)
+    index = Index(rows, metric, Pinned(route))
     for k in (10, 200):
-        expected, found = (
-            Index(rows, metric, Pinned(way)).search(queries, k, hi=hi) for way in (None, route)
+        found = index.search(queries, k, hi=hi)
+        wrong = (found.rows != expected.rows[:, :k]) | (
+            found.distances != expected.distances[:, :k]
         )
-        if (found.rows != expected.rows).any() or (found.distances != expected.distances).any():
+        if wrong.any():
             raise DeviceError(f"the {route.engine} engine's self-check gave a wrong answer")

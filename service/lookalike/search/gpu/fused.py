@@ -54,22 +54,23 @@ class Shape:
         width, rows, manhattan = self.width, self.rows, self.manhattan
         # Up to 128 features the queries stay loaded. Past that, smaller steps spill no registers.
         chunk = max(16, self._chunk(64)) if width <= 128 else 32
-        common = {"enable_fp_fusion": True}  # Triton's default differs between its releases.
-        picking = {"WIDTH": width, "ROWS": rows, "LANES": self.lanes, **common}
+        picking = {"WIDTH": width, "ROWS": rows, "LANES": self.lanes}
         picking["num_warps"] = 4 if self.lanes == LANES[0] else 8
-        return {
+        own: dict[Any, dict[str, Any]] = {
             kernels.group_minima: {
                 "WIDTH": width, "CHUNK": chunk, "ROWS": rows,
                 "QUERIES": self.queries, "MANHATTAN": manhattan, "HALF": half,
-                "num_warps": 4, "num_stages": 2 if 64 < width <= 128 else 3, **common,
+                "num_warps": 4, "num_stages": 2 if 64 < width <= 128 else 3,
             },
             kernels.pick_groups: picking,
             kernels.score_groups: {
                 "WIDTH": width, "CHUNK": self._chunk(128), "ROWS": rows, "BLOCK": self.block,
-                "MANHATTAN": manhattan, **common,
+                "MANHATTAN": manhattan,
             },
             kernels.pick_rows: picking,
         }  # fmt: skip
+        # Triton's default for fusion differs between its releases.
+        return {function: each | {"enable_fp_fusion": True} for function, each in own.items()}
 
     def _chunk(self, most: int) -> int:
         return min(most, 1 << (self.width - 1).bit_length())
