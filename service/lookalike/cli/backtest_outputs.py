@@ -7,7 +7,7 @@ from lookalike.cache import Cache
 from lookalike.cli import compiling
 from lookalike.cli.backtest_inputs import Source
 from lookalike.cli.plain_text import printable
-from lookalike.cli.rich_text import as_grid, new_console
+from lookalike.cli.rich_text import as_grid, new_console, show_verdict
 from lookalike.cli.saving import Outputs, save, save_frame
 from lookalike.report import backtest_tables, backtests
 from lookalike.search import Backend
@@ -45,9 +45,7 @@ def summarise(source: Source, result: BacktestResult) -> None:
         console.print(as_grid(backtest_tables.ranking(result)))
     if result.candidates:
         console.print(as_grid(backtest_tables.candidates(result), _CANDIDATES_SHOWN))
-    console.print(result.verdict.headline, style="bold")
-    for finding in result.verdict.findings:
-        console.print(f"- {finding}")
+    show_verdict(console, result.verdict)
 
 
 def write(outputs: Outputs, done: Evaluation[BacktestResult]) -> None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from lookalike.cli.plain_text import aligned, printable
-from lookalike.cli.rich_text import as_grid, new_console
+from lookalike.cli.rich_text import as_grid, new_console, show_verdict
 from lookalike.peers import Answer
 from lookalike.report import peer_tables, words
 from lookalike.specs.peers import Coverage, PeerStudyResult
@@ -38,9 +38,7 @@ def show_study(table: Table, result: PeerStudyResult) -> None:
     if result.portfolios:
         console.print(as_grid(peer_tables.portfolios(result)))
     console.print(as_grid(peer_tables.coverage(result)))
-    console.print(result.verdict.headline, style="bold")
-    for finding in result.verdict.findings:
-        console.print(f"- {finding}")
+    show_verdict(console, result.verdict)
 
 
 def _read(table: Table) -> str:

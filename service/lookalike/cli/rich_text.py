@@ -7,6 +7,7 @@ from rich.text import Text
 
 from lookalike.cli.plain_text import printable
 from lookalike.report.page import Cell, Table
+from lookalike.specs.backtests import Verdict
 
 _STYLES = {"good": "green", "bad": "red", "": ""}
 
@@ -27,3 +28,9 @@ def as_grid(table: Table, most: int | None = None) -> rich.table.Table:
     if len(table.rows) > grid.row_count:
         grid.caption = f"The best {grid.row_count} of {len(table.rows)}"
     return grid
+
+
+def show_verdict(console: Console, verdict: Verdict) -> None:
+    console.print(verdict.headline, style="bold")
+    for finding in verdict.findings:
+        console.print(f"- {finding}")

@@ -1,7 +1,5 @@
 """Benchmarks that use no features: the latest known label, and the classes' base rates."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from lookalike.compiled import kernel
@@ -10,27 +8,9 @@ from lookalike.forecast.arrays import Floats, Ints
 from lookalike.forecast.history import usable_times
 
 
-@dataclass(frozen=True, eq=False)
-class _Latest:
-    labels: Floats
-
-    @property
-    def nbytes(self) -> int:
-        return self.labels.nbytes
-
-
-@dataclass(frozen=True, eq=False)
-class _ByClass:
-    keys: Ints  # ascending; class * rows + place in the model's layout
-
-    @property
-    def nbytes(self) -> int:
-        return self.keys.nbytes
-
-
 def latest_labels(fitted: Fitted, positions: Ints) -> Floats:
     """The label of the entity's newest row that was usable at each row's time; NaN if none was."""
-    return fitted.cache.get((fitted.token, "latest"), lambda: _latest(fitted)).labels[positions]
+    return fitted.cache.get((fitted.token, "latest"), lambda: _latest(fitted))[positions]
 
 
 def base_rates(found: Found, classes: int) -> Floats:
@@ -38,11 +18,12 @@ def base_rates(found: Found, classes: int) -> Floats:
     fitted = found.folds.fitted
     layout, count = fitted.layout, fitted.history.count
 
-    def build() -> _ByClass:
+    def build() -> Ints:
+        """Ascending keys: class * rows + place in the model's layout."""
         codes = layout.arrange(fitted.history.targets).astype(np.int64)
-        return _ByClass(np.sort(codes * count + np.arange(count)))
+        return np.sort(codes * count + np.arange(count))
 
-    keys = fitted.cache.get((fitted.token, "by class"), build).keys
+    keys = fitted.cache.get((fitted.token, "by class"), build)
     lo, hi = layout.ranges(found.ranges.lo, found.ranges.hi, found.batch.groups)
     starts = np.arange(classes)[:, None] * count
     counts = keys.searchsorted(starts + hi) - keys.searchsorted(starts + lo)
@@ -50,7 +31,7 @@ def base_rates(found: Found, classes: int) -> Floats:
     return rates
 
 
-def _latest(fitted: Fitted) -> _Latest:
+def _latest(fitted: Fitted) -> Floats:
     history = fitted.history
     order = np.argsort(history.bars)
     times, entities = history.times[order], history.entities[order]
@@ -58,7 +39,7 @@ def _latest(fitted: Fitted) -> _Latest:
     starts = np.r_[0, np.flatnonzero(np.diff(entities)) + 1, len(order)]
     labels = np.empty(len(order))
     labels[order] = _carry(times, usable_at, history.targets[order], starts)
-    return _Latest(labels)
+    return labels
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Scores to a verdict in plain words."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from lookalike.evaluate.significance import LEVEL
 from lookalike.specs.backtests import BacktestResult, Scores, Verdict
@@ -150,7 +150,12 @@ def _gaps(result: BacktestResult) -> Iterable[str]:
 
 
 def _listed(keys: list[str], result: BacktestResult) -> str:
-    *others, last = (benchmark_name(key, result.task) for key in keys)
+    return joined([benchmark_name(key, result.task) for key in keys])
+
+
+def joined(names: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    *others, last = names
     return f"{', '.join(others)} and {last}" if others else last
 
 

@@ -54,11 +54,7 @@ class Columns:
     def feature_names(self) -> list[str]:
         if self.spec.features is None:
             return states.default_features(bool(self.spec.states and self.spec.states.volume))
-        names = [self._resolve(name) for name in self.spec.features]
-        if len(set(names)) < len(names):
-            twice = next(name for name in names if names.count(name) > 1)
-            raise InvalidInputError(f"The feature {quoted(twice)} is listed twice; list it once.")
-        return names
+        return distinct_features([self._resolve(name) for name in self.spec.features])
 
     @cached_property
     def target_name(self) -> str:
@@ -248,6 +244,14 @@ def column_name(table: Table, spec: ModelSpec, name: str) -> str:
 
 def _is_derived(spec: ModelSpec, name: str) -> bool:
     return spec.states is not None and (states.is_feature(name) or name in states.TARGETS)
+
+
+def distinct_features(names: list[str]) -> list[str]:
+    """The same names, unless one is listed twice."""
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise InvalidInputError(f"The feature {quoted(twice)} is listed twice; list it once.")
+    return names
 
 
 def by_feature(given: Mapping[str, T], features: Sequence[str], field: str) -> dict[str, T]:

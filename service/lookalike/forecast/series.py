@@ -8,8 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lookalike.forecast.arrays import NEVER, Codes, Floats, Ints, Mask
-
-_ISO = "%Y-%m-%dT%H:%M:%S%.fZ"
+from lookalike.tables.table import ISO_TIME
 
 
 def numbers(name: str, values: Floats) -> pl.Series:
@@ -65,7 +64,7 @@ def with_iso_times(frame: pl.DataFrame) -> pl.DataFrame:
             items = with_iso_times(pl.Series(runs.values).struct.unnest())
             columns[place] = _lists(column.name, runs.offsets, items.to_struct())
         elif column.name in ("time", "cutoff") and column.null_count() < len(column):
-            columns[place] = column.dt.to_string(_ISO)
+            columns[place] = column.dt.to_string(ISO_TIME)
     return pl.DataFrame(columns)
 
 

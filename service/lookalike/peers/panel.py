@@ -10,7 +10,7 @@ import polars as pl
 from lookalike.compiled import kernel
 from lookalike.errors import InvalidInputError, TooLargeError
 from lookalike.forecast.arrays import LARGEST, Codes, Floats, Ints, encode, finite_or_nan
-from lookalike.forecast.columns import by_feature
+from lookalike.forecast.columns import by_feature, distinct_features
 from lookalike.forecast.spaces import Geometry
 from lookalike.forecast.timeline import Timeline
 from lookalike.specs.peers import PeerSpec
@@ -37,10 +37,7 @@ class Reading:
                 "Peers need a panel, with a row per time and entity; name both its `time` and "
                 "its `entity` column when the data is read."
             )
-        features = [_numeric(table, name, "A feature") for name in spec.features]
-        if len(set(features)) < len(features):
-            twice = next(name for name in features if features.count(name) > 1)
-            raise InvalidInputError(f"The feature {quoted(twice)} is listed twice; list it once.")
+        features = distinct_features([_numeric(table, name, "A feature") for name in spec.features])
         returns = _numeric(table, spec.returns, "`returns`")
         lags = by_feature(spec.lags, features, "`lags`")
         within = None if spec.within is None else table.resolve(spec.within)

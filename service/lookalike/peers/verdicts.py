@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from lookalike.evaluate.significance import LEVEL
+from lookalike.evaluate.verdicts import joined
 from lookalike.specs.backtests import Verdict
 from lookalike.specs.peers import BENCHMARK_NAMES, Benchmark, Moments, PortfolioScores, Scores
 
@@ -27,11 +28,11 @@ def verdict(
 def _headline(scored: list[Moments], won: list[Moments], proven: list[Moments]) -> str:
     if not won:
         return "Peers did not beat all three benchmarks on anything."
-    text = f"Peers beat every benchmark on {_joined(won)}"
+    text = f"Peers beat every benchmark on {joined(won)}"
     if unproven := [moment for moment in won if moment not in proven]:
-        text += f", though {f'on {_joined(unproven)} ' if proven else ''}that may be luck"
+        text += f", though {f'on {joined(unproven)} ' if proven else ''}that may be luck"
     lost = [moment for moment in scored if moment not in won]
-    return f"{text}. On {_joined(lost)}, they did not." if lost else f"{text}."
+    return f"{text}. On {joined(lost)}, they did not." if lost else f"{text}."
 
 
 def _finding(
@@ -44,7 +45,7 @@ def _finding(
             doubt = ", too few dates to test" if p is None else ", not significant" * (p >= LEVEL)
             verb = "beat" if r2 > _TIE else "lost to" if r2 < -_TIE else "tied with"
             groups[verb].append(f"{BENCHMARK_NAMES[name]} (R² {r2:+.3f}{doubt * (verb == 'beat')})")
-    said = "; they ".join(f"{verb} {_joined(names)}" for verb, names in groups.items() if names)
+    said = "; they ".join(f"{verb} {joined(names)}" for verb, names in groups.items() if names)
     return f"{moment.capitalize()}: peers {said}."
 
 
@@ -78,7 +79,3 @@ def _rewards(portfolios: Sequence[PortfolioScores]) -> list[str]:
         f"{ratios['peer']:.2f} against {ratios[None]:.2f}. Sample estimates had "
         f"{ratios['sample']:.2f}. Gaps between portfolios are not tested for luck."
     ]
-
-
-def _joined(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

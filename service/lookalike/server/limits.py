@@ -1,7 +1,5 @@
 """The limits on work and on bodies in flight. Those on a table's size are the reader's."""
 
-import math
-
 from starlette.types import Scope
 
 from lookalike.errors import BusyError, TooLargeError
@@ -52,7 +50,7 @@ def check_neighbors(queries: int, k: int, listed: bool, settings: Settings) -> N
 
 
 def check_grid(grid: Grid | None, settings: Settings) -> None:
-    candidates = math.prod(len(values) for _, values in grid or () if values)
+    candidates = grid.candidates if grid else 1
     if candidates > settings.max_candidates:
         raise TooLargeError(
             f"The grid has {candidates:,} candidates, and the limit is {settings.max_candidates:,} "

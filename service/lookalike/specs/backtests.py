@@ -34,10 +34,14 @@ class Grid(BaseModel):
     metric: list[MetricName] | None = Field(default=None, min_length=1)
     features: list[_Features] | None = Field(default=None, min_length=1)
 
+    @property
+    def candidates(self) -> int:
+        return math.prod(len(values) for _, values in self if values)
+
     @model_validator(mode="after")
     def _check_size(self) -> Self:
         searches = math.prod(len(some or [0]) for some in (self.scaler, self.metric, self.features))
-        candidates = searches * len(self.k or [0]) * len(self.weights or [0])
+        candidates = self.candidates
         if candidates > MOST_CANDIDATES or searches > MOST_SEARCHES:
             raise ValueError(
                 f"The grid has {candidates:,} candidates in {searches:,} combinations of scaler, "

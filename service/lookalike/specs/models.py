@@ -31,6 +31,18 @@ Matrix = Annotated[
 ]
 
 
+def with_implied_metric(given: Any) -> Any:
+    """A spec's raw fields, in which a `matrix` implies its metric."""
+    if isinstance(given, dict) and given.get("matrix") is not None:
+        return {"metric": "matrix", **given}
+    return given
+
+
+def check_matrix(metric: MetricName, matrix: Matrix) -> None:
+    if (metric == "matrix") != (matrix is not None):
+        raise ValueError("`matrix` and the metric 'matrix' go together; give both or neither.")
+
+
 class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -131,9 +143,7 @@ class ModelSpec(_ModelFields):
     @model_validator(mode="before")
     @classmethod
     def _matrix_implies_its_metric(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("matrix") is not None:
-            return {"metric": "matrix", **given}
-        return given
+        return with_implied_metric(given)
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -141,8 +151,7 @@ class ModelSpec(_ModelFields):
             raise ValueError("Give `features` and `target`, or `states` to derive them.")
         if self.horizon is not None and self.label_time is not None:
             raise ValueError("Give `horizon` or `label_time`, not both.")
-        if (self.metric == "matrix") != (self.matrix is not None):
-            raise ValueError("`matrix` and the metric 'matrix' go together; give both or neither.")
+        check_matrix(self.metric, self.matrix)
         for name in ("horizon", "window", "refit_every"):
             if getattr(self, name) == Span():
                 raise ValueError(f"`{name}` must be longer than zero.")

@@ -14,6 +14,8 @@ from lookalike.specs.models import (
     MetricName,
     Neighbors,
     Scaler,
+    check_matrix,
+    with_implied_metric,
 )
 from lookalike.specs.times import Moment
 
@@ -90,14 +92,11 @@ class PeerSpec(BaseModel):
                 "Give `returns_timing`: 'trailing' if a row's return ended at the row's time, "
                 "'forward' if it ends at the next period."
             )
-        if isinstance(given, dict) and given.get("matrix") is not None:
-            return {"metric": "matrix", **given}
-        return given
+        return with_implied_metric(given)
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        if (self.metric == "matrix") != (self.matrix is not None):
-            raise ValueError("`matrix` and the metric 'matrix' go together; give both or neither.")
+        check_matrix(self.metric, self.matrix)
         return self
 
 

@@ -17,6 +17,7 @@ DTYPES: dict[ColumnType, pl.DataType] = {
     "time": TIME,
     "boolean": pl.Boolean(),
 }
+ISO_TIME = "%Y-%m-%dT%H:%M:%S%.fZ"  # how replies and messages write a time
 POSITION = "__row__"  # the column of a delta that says where each row goes
 
 
@@ -98,7 +99,7 @@ def listed(names: Sequence[str]) -> str:
 
 def describe_key(frame: pl.DataFrame, key: Sequence[str]) -> str:
     """The time and entity of a frame's first row, for a message."""
-    time = f"time {frame[key[0]].dt.to_string('%Y-%m-%dT%H:%M:%S%.fZ')[0]}"
+    time = f"time {frame[key[0]].dt.to_string(ISO_TIME)[0]}"
     return time if len(key) == 1 else f"{time} and entity {quoted(frame[key[1]][0])}"
 
 

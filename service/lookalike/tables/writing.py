@@ -6,27 +6,27 @@ import polars as pl
 import polars.selectors as cs
 
 from lookalike.errors import InvalidInputError
-from lookalike.tables.table import listed, quoted
+from lookalike.specs import replies
+from lookalike.tables.table import ISO_TIME, listed, quoted
 
 JSON = "application/json"
 CSV = "text/csv"
 PARQUET = "application/vnd.apache.parquet"
-ARROW = "application/vnd.apache.arrow.stream"
+ARROW = replies.ARROW
 MEDIA_TYPES = (JSON, CSV, PARQUET, ARROW)
 
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
 # Apostrophes already there get one more, so that the reader can always take one off.
 FORMULA = r"'*[\t\r]|'*\s*[=+\-@]"
-_ISO = "%Y-%m-%dT%H:%M:%S%.fZ"
 
 
 def write(frame: pl.DataFrame, media_type: str) -> bytes:
     """The frame as a JSON list of objects, CSV, Parquet or an Arrow stream. Times are UTC."""
     out = io.BytesIO()
     if media_type == JSON:
-        frame.with_columns(cs.datetime().dt.to_string(_ISO)).write_json(out)
+        frame.with_columns(cs.datetime().dt.to_string(ISO_TIME)).write_json(out)
     elif media_type == CSV:
-        _inert(frame).write_csv(out, datetime_format=_ISO)
+        _inert(frame).write_csv(out, datetime_format=ISO_TIME)
     elif media_type == PARQUET:
         frame.write_parquet(out)
     elif media_type == ARROW:
