@@ -1,5 +1,6 @@
-"""Chunk functions that report from inside a worker, which imports them from here."""
+"""Functions that report from inside a worker or the scheduler, which import them from here."""
 
+import asyncio
 import os
 import signal
 import time
@@ -11,6 +12,7 @@ from lookalike.work import Shared
 
 _alive = weakref.WeakSet()
 _arrivals, _builds = Counter(), Counter()
+_transfers = []
 
 
 class Data:
@@ -51,3 +53,22 @@ def echo(data, chunk):
     if chunk == "die":
         os.kill(os.getpid(), signal.SIGKILL)
     return chunk
+
+
+def slow_transfers(dask_scheduler):
+    """Hold back each fetch of results longer than the last, so that some are always under way."""
+
+    async def gather(keys, serializers=None):
+        _transfers.append(transfer := {})
+        await asyncio.sleep(0.15 * len(_transfers))
+        transfer.update(await dask_scheduler.gather(keys, serializers))
+        return transfer
+
+    _transfers.clear()
+    dask_scheduler.handlers["gather"] = gather
+
+
+def restore_transfers(dask_scheduler):
+    """Returns the statuses of the fetches since `slow_transfers`, None for an unfinished one."""
+    dask_scheduler.handlers["gather"] = dask_scheduler.gather
+    return {transfer.get("status") for transfer in _transfers}

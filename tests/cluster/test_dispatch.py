@@ -106,6 +106,29 @@ def test_cancelling_stops_the_job_and_frees_its_data(cluster, caplog):
     assert not caplog.records
 
 
+@pytest.mark.parametrize("ending", ["cancelled", "failed", "abandoned"])
+def test_a_job_that_ends_early_lets_results_on_their_way_arrive(cluster, caplog, ending):
+    shares = []
+    runner = ClusterRunner(cluster.address, shares.append, lambda: ending == "cancelled" and shares)
+    given = [0, "refuse" if ending == "failed" else 1, *range(2, 100)]
+    with cluster.client() as client:
+        client.run_on_scheduler(probes.slow_transfers)
+        try:
+            results = runner.map(probes.echo, probes.shared(ending), given)
+            assert next(results) == 0
+            if ending == "abandoned":
+                results.close()
+            else:
+                with pytest.raises(CancelledError if ending == "cancelled" else InvalidInputError):
+                    list(results)
+        finally:
+            statuses = client.run_on_scheduler(probes.restore_transfers)
+    assert statuses == {"OK"}
+    assert_released(cluster)
+    gc.collect()
+    assert not caplog.records
+
+
 @pytest.mark.parametrize(
     ("chunk", "kind"), [("refuse", InvalidInputError), ("break", ConnectionResetError)]
 )

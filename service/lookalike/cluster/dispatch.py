@@ -72,6 +72,7 @@ class _Job(Generic[S, C, R]):
         self._workers: dict[str, asyncio.Task[None]] = {}  # by address, while it is listed
         self._waiting: asyncio.PriorityQueue[int] = asyncio.PriorityQueue()
         self._outcomes: dict[int, asyncio.Future[R | Exception]] = {}
+        self._fetches: dict[asyncio.Future[R | Exception], Any] = {}  # each with Dask's future
         self._awaited = self._offered = self._losses = self._most_workers = 0
 
     async def wait_for(self, number: int) -> R:
@@ -96,9 +97,19 @@ class _Job(Generic[S, C, R]):
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+        await self._settle_fetches()
         if self._client is not None:
             with contextlib.suppress(OSError):
                 await self._client.close(timeout=self._runner.patience)
+
+    async def _settle_fetches(self) -> None:
+        """Let results on their way arrive: Dask logs an error for one freed while it travels."""
+        for fetching, future in self._fetches.items():
+            if not future.done():
+                fetching.cancel()
+        settled = asyncio.gather(*self._fetches, return_exceptions=True)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(settled, self._runner.patience)
 
     def _offer(self) -> None:
         end = min(self._awaited + _AHEAD * max(1, len(self._workers)), len(self._chunks))
@@ -178,7 +189,7 @@ class _Job(Generic[S, C, R]):
             number = await self._waiting.get()
             outcome = self._outcomes[number]
             try:
-                outcome.set_result(await _fetch(self._submit(address, parcel, number)))
+                outcome.set_result(await self._fetch(self._submit(address, parcel, number)))
             except (FutureCancelledError, KilledWorker, OSError):
                 return
             except Exception as error:  # Dask's own, since a chunk's error comes as its result
@@ -196,12 +207,14 @@ class _Job(Generic[S, C, R]):
         key = _key("chunk")
         return self._client.submit(call, parcel, key=key, workers=[address], priority=-number)
 
-
-def _fetch(future: Any) -> asyncio.Future[Any]:
-    """Shielded, because Dask fetches results together and cancelling one would cancel the rest."""
-    fetching = asyncio.ensure_future(future)
-    fetching.add_done_callback(lambda done: done.cancelled() or done.exception())  # marks it seen
-    return asyncio.shield(fetching)
+    def _fetch(self, future: Any) -> asyncio.Future[R | Exception]:
+        """Shielded: Dask fetches results together, and cancelling one would cancel the rest."""
+        fetching = asyncio.ensure_future(future)
+        self._fetches[fetching] = future
+        fetching.add_done_callback(self._fetches.pop)
+        # Marks its error as seen, should its lane be gone.
+        fetching.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return asyncio.shield(fetching)
 
 
 def _key(kind: str) -> str:
