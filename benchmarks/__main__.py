@@ -7,7 +7,7 @@ from statistics import geometric_mean
 
 from benchmarks import backtest, search, service
 from benchmarks.results import HEADER, chart
-from lookalike import threads
+from lookalike.runtime import threads
 
 SUITES = {
     "headline": search.headline,

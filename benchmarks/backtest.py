@@ -11,16 +11,17 @@ import polars as pl
 
 from benchmarks.results import HEADER, Result
 from benchmarks.workloads import gaussian, market_like
-from lookalike import forecast, threads
-from lookalike.cache import Cache
-from lookalike.evaluate import backtest
+from lookalike import forecast
+from lookalike.backtest import run as backtest
+from lookalike.runtime import threads
+from lookalike.runtime.cache import Cache
+from lookalike.runtime.runner import LocalRunner
 from lookalike.search import Backend
 from lookalike.specs.backtests import BacktestRequest
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.models import ModelSpec
 from lookalike.specs.times import from_micros
 from lookalike.tables import from_frame
-from lookalike.work import LocalRunner
 
 MINUTE = 60_000_000
 HORIZON = 5

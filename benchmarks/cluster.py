@@ -15,16 +15,18 @@ import numpy as np
 import polars as pl
 
 from benchmarks.workloads import gaussian
-from lookalike import cluster, evaluate, forecast, peers, threads
-from lookalike.cache import Cache
+from lookalike import backtest as backtests
+from lookalike import forecast, peers
 from lookalike.peers import demo
+from lookalike.runtime import cluster, threads
+from lookalike.runtime.cache import Cache
 from lookalike.search import Backend
 from lookalike.specs.backtests import BacktestRequest
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.models import ModelSpec
 from lookalike.specs.peers import PeerStudyRequest
 from lookalike.tables import from_frame
-from tests.cluster import live, probes
+from tests.runtime import live, probes
 
 FEATURES = 16
 EMPTY_CHUNKS = 500
@@ -36,7 +38,7 @@ def backtest(rows):
     frame = pl.DataFrame(values, [*names, "y"]).with_columns(time=minutes)
     table = from_frame(frame, ReadOptions(time="time"))
     spec = ModelSpec(features=names, target="y", horizon=5, target_timing="forward", k=50)
-    return lambda runner: evaluate.backtest(
+    return lambda runner: backtests.run(
         forecast.fit(table, spec, Backend(device="cpu"), Cache()), BacktestRequest(), runner
     )
 

@@ -6,7 +6,7 @@ import torch
 from scipy.spatial import cKDTree
 from sklearn.neighbors import NearestNeighbors
 
-from lookalike import threads
+from lookalike.runtime import threads
 
 
 def faiss_flat(rows, manhattan):

@@ -15,8 +15,8 @@ import torch
 from benchmarks import workloads
 from benchmarks.gpu_peers import PlainTorch, without_ranges
 from benchmarks.workloads import timed
-from lookalike import threads
 from lookalike.errors import DeviceError
+from lookalike.runtime import threads
 from lookalike.search import Backend, Index, Metric
 from lookalike.search.backend import Pinned
 

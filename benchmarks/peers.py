@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 from sklearn.neighbors import NearestNeighbors
 
-from lookalike.peer_model import Peers
+from lookalike.local.peers import Peers
 
 K, WINDOW, MIN_PERIODS = 10, 60, 2
 THEMES = 12

@@ -5,7 +5,7 @@ import time
 import numpy as np
 from scipy.signal import lfilter
 
-from lookalike import threads
+from lookalike.runtime import threads
 
 
 def gaussian(rows, features, seed=0):

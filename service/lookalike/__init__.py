@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lookalike.client import AsyncClient, Client
-    from lookalike.model import Model
-    from lookalike.peer_model import Peers
-    from lookalike.results import Results
+    from lookalike.local.model import Model
+    from lookalike.local.peers import Peers
+    from lookalike.report.results import Results
 
 __all__ = ["AsyncClient", "Client", "Model", "Peers", "Results"]
 __version__ = "0.1.0"
@@ -16,9 +16,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "AsyncClient": "client",
     "Client": "client",
-    "Model": "model",
-    "Peers": "peer_model",
-    "Results": "results",
+    "Model": "local.model",
+    "Peers": "local.peers",
+    "Results": "report.results",
 }
 
 

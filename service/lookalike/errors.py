@@ -3,6 +3,8 @@
 A message names the cause and the remedy. `status` is the HTTP status that carries it.
 """
 
+from collections.abc import Sequence
+
 
 class LookalikeError(Exception):
     """The base of every error that Lookalike raises on purpose."""
@@ -64,3 +66,15 @@ class ForbiddenError(LookalikeError):
 
 class UnreachableError(LookalikeError, ConnectionError):
     """The client got no answer from the server."""
+
+
+def quoted(value: object) -> str:
+    """A user's text for a message, short and on one line."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first names of a list, for a message."""
+    shown = ", ".join(quoted(name) for name in names[:20])
+    return shown if len(names) <= 20 else f"{shown} and {len(names) - 20} more"

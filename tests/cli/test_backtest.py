@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from tests.backtest import runs
 from tests.bars import STATES, bars
 from tests.cli.test_commands import run  # noqa: F401
-from tests.evaluate import runs
 from tests.forecast.cases import fit
 
 # ruff: noqa: F811

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from lookalike import forecast
-from lookalike.cache import Cache
+from lookalike.runtime.cache import Cache
 from lookalike.search import Backend
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.models import ModelSpec

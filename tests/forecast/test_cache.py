@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from lookalike.cache import Cache
+from lookalike.runtime.cache import Cache
 
 
 def block():

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from lookalike import forecast, threads
-from lookalike.cache import Cache
+from lookalike import forecast
+from lookalike.features.moments import Blocks
 from lookalike.forecast import answers, spacing
-from lookalike.forecast.moments import Blocks
+from lookalike.runtime import threads
+from lookalike.runtime.cache import Cache
 from tests.forecast.cases import FEATURES, FORWARD, day, days, fit, neighbors, predict, rows_of
 
 THREE = {"x": [0, 2, 10], "y": [2, 4, 100]}

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 import polars as pl
 from playwright.sync_api import expect
 
-from lookalike import evaluate
+from lookalike import backtest
 from lookalike.peers.demo import SPEC, synthetic_panel
 from tests.bars import STATES, bars
 from tests.server.live import in_thread
@@ -81,8 +81,8 @@ def test_a_dropped_file_leads_to_analogues_a_backtest_and_its_report(page, serve
 
 
 def test_a_running_backtest_is_found_again_and_can_be_cancelled(page, server, monkeypatch):
-    release, backtest = threading.Event(), evaluate.backtest
-    monkeypatch.setattr(evaluate, "backtest", lambda *given: release.wait() and backtest(*given))
+    release, run = threading.Event(), backtest.run
+    monkeypatch.setattr(backtest, "run", lambda *given: release.wait() and run(*given))
     server.client.upload("bars", bars(), time="Date")
     server.client.fit("bars", **STATES)
     try:

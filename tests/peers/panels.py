@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 
 from lookalike import peers, tables
+from lookalike.runtime.runner import LocalRunner
 from lookalike.search import Backend
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.peers import PeersRequest, PeerStudyRequest
 from lookalike.specs.validation import parse
-from lookalike.work import LocalRunner
 
 KEYS = {"time": "time", "entity": "entity"}
 SPEC = {

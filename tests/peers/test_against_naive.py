@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from sklearn.covariance import LedoitWolf
 
-from lookalike.evaluate.significance import diebold_mariano
+from lookalike.stats.significance import diebold_mariano
 from tests.peers.naive import Naive
 from tests.peers.panels import SPEC, at, study, untidy
 

@@ -63,7 +63,7 @@ def test_a_table_without_entities_is_no_panel():
 
 
 @pytest.mark.parametrize(
-    "limit", ["answers.MOST_IN_A_MATRIX", "answers.MOST_LISTED", "panel.MOST_RETURNS"]
+    "limit", ["answers.MAX_IN_A_MATRIX", "answers.MAX_LISTED", "panel.MAX_RETURNS"]
 )
 def test_limits(limit, monkeypatch):
     monkeypatch.setattr(f"lookalike.peers.{limit}", 10)

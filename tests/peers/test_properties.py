@@ -6,12 +6,13 @@ import pytest
 from polars.testing import assert_frame_equal
 from scipy.stats import rankdata
 
-from lookalike import peers, threads
-from lookalike.cache import Cache
+from lookalike import peers
 from lookalike.peers import demo
 from lookalike.peers.ranks import standings
+from lookalike.runtime import threads
+from lookalike.runtime.cache import Cache
+from lookalike.runtime.runner import CancelledError, LocalRunner
 from lookalike.search import Backend
-from lookalike.work import CancelledError, LocalRunner
 from tests.peers.panels import BACKEND, at, study, untidy
 
 DEFAULTS = {"window": None, "min_periods": 5}

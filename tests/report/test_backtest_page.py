@@ -7,7 +7,7 @@ import pytest
 
 from lookalike.report.backtests import render
 from lookalike.specs.backtests import BacktestResult
-from tests.evaluate.runs import SERIES, of_series, run, series, stocks
+from tests.backtest.runs import SERIES, of_series, run, series, stocks
 from tests.forecast.cases import FEATURES, FORWARD, days, fit
 
 MARKUP = '</script><a href="x">%{y}</a>'

@@ -3,7 +3,7 @@ import io
 import polars as pl
 import pytest
 
-from lookalike.peers.verdicts import verdict
+from lookalike.peers.verdict import verdict
 from lookalike.report.peers import render
 from lookalike.specs.peers import PeerStudyResult
 from tests.peers.panels import study, untidy

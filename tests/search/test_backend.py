@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from lookalike import threads
 from lookalike.errors import DeviceError
+from lookalike.runtime import threads
 from lookalike.search import Backend, Index, Metric, Status, backend, routes
 from lookalike.search.engine import Proposal
 from lookalike.search.gpu import plain

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from lookalike import threads
+from lookalike.runtime import threads
 from lookalike.search import Index, Metric, exact
 from lookalike.search.backend import Pinned
 from lookalike.search.queries import Queries

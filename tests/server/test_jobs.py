@@ -6,11 +6,11 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from lookalike import Model, evaluate, peers
+from lookalike import Model, backtest, peers
 from lookalike.errors import ConflictError, LookalikeError, NotFoundError, StorageError
 from lookalike.peers.demo import SPEC, synthetic_panel
+from lookalike.runtime.runner import LocalRunner, Shared
 from lookalike.store.backup import back_up
-from lookalike.work import LocalRunner, Shared
 from tests.bars import STATES, bars
 from tests.server.live import in_process, in_thread
 
@@ -30,7 +30,7 @@ def until(condition):
 @pytest.fixture
 def gate(monkeypatch):
     """Until it is set, a backtest goes on taking empty chunks."""
-    opened, real = threading.Event(), evaluate.backtest
+    opened, real = threading.Event(), backtest.run
 
     def slow(fitted, request, runner):
         for _ in runner.map(lambda *_: opened.wait(0.005), Shared(None, None), range(20_000)):
@@ -38,7 +38,7 @@ def gate(monkeypatch):
                 return real(fitted, request, LocalRunner())
         raise TimeoutError
 
-    monkeypatch.setattr(evaluate, "backtest", slow)
+    monkeypatch.setattr(backtest, "run", slow)
     return opened
 
 

@@ -6,7 +6,7 @@ import threading
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from lookalike import evaluate
+from lookalike import backtest
 from lookalike.server import logs
 from tests.bars import STATES, bars
 from tests.server.live import in_thread
@@ -56,14 +56,14 @@ def test_requests_are_counted_by_route_and_never_by_name(server):
 
 def test_the_queue_is_counted(server, monkeypatch):
     fitted(server, "m")
-    begun, released, backtest = threading.Event(), threading.Event(), evaluate.backtest
+    begun, released, run = threading.Event(), threading.Event(), backtest.run
 
     def held(*arguments):
         begun.set()
         released.wait()
-        return backtest(*arguments)
+        return run(*arguments)
 
-    monkeypatch.setattr(evaluate, "backtest", held)
+    monkeypatch.setattr(backtest, "run", held)
     try:
         for _ in range(3):
             server.http.post("/v1/models/m/backtests", json={}).raise_for_status()

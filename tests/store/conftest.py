@@ -1,6 +1,6 @@
 import pytest
 
-from lookalike.cache import Cache
+from lookalike.runtime.cache import Cache
 from lookalike.search import Backend
 from lookalike.store import Store
 

@@ -3,8 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from lookalike.cache import Cache
 from lookalike.errors import ConflictError, InvalidInputError, NotFoundError
+from lookalike.runtime.cache import Cache
 from lookalike.search import Backend
 from lookalike.specs.models import RefitRequest
 from lookalike.store import Store, log
@@ -69,7 +69,7 @@ def test_a_failed_refit_leaves_the_model_as_it_was(reopen):
 
 
 def test_a_backup_taken_during_writes_restores_the_same_answers(reopen, tmp_path, monkeypatch):
-    monkeypatch.setattr(log, "_MOST_WAITING", 2)
+    monkeypatch.setattr(log, "_MAX_WAITING", 2)
     store = reopen()
     answers = three_versions(store)
     copies = [tmp_path / f"copy{number}" for number in range(4)]

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from lookalike.errors import InvalidInputError
-from lookalike.tables.states import Bars, default_features, is_feature
+from lookalike.features.states import Bars, default_features, is_feature
 
 
 def reference(frame, bars):

@@ -5,7 +5,8 @@ import pytest
 
 from lookalike.errors import InvalidInputError
 from lookalike.specs.datasets import ReadOptions
-from lookalike.tables import read, wide
+from lookalike.tables import read
+from lookalike.tables.readers import wide
 
 KINDS = [
     ["12,5", "1.234,56", "-0,25%", "3 €", "7", "1,234", "(3,2)", "1,5K", ",5", "1e3"],

@@ -8,13 +8,13 @@ from lookalike import frames, tables
 from lookalike.cli import prices
 from lookalike.cli.options import given
 from lookalike.cli.values import pair, typed, whole
-from lookalike.errors import InvalidInputError
+from lookalike.errors import InvalidInputError, quoted
+from lookalike.features.states import TARGETS
 from lookalike.specs.backtests import BacktestRequest, Grid
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.models import ModelSpec
 from lookalike.specs.validation import parse, unknown
-from lookalike.tables.states import TARGETS
-from lookalike.tables.table import quoted, split_list
+from lookalike.tables.table import split_list
 
 
 @dataclass(frozen=True)

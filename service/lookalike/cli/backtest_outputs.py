@@ -2,24 +2,25 @@
 
 from rich.progress import Progress
 
-from lookalike import cluster, evaluate, forecast
-from lookalike.cache import Cache
+from lookalike import backtest, forecast
 from lookalike.cli import compiling
 from lookalike.cli.backtest_inputs import Source
 from lookalike.cli.plain_text import printable
 from lookalike.cli.rich_text import as_grid, new_console, show_verdict
 from lookalike.cli.saving import Outputs, save, save_frame
 from lookalike.report import backtest_tables, backtests
+from lookalike.report.results import Results
+from lookalike.runtime import cluster
+from lookalike.runtime.cache import Cache
 from lookalike.search import Backend
 from lookalike.specs.backtests import BacktestRequest, BacktestResult
-from lookalike.work import Evaluation
 
 _CANDIDATES_SHOWN = 10
 
 
 def run(
     source: Source, request: BacktestRequest, where: dict[str, str], scheduler: str | None
-) -> Evaluation[BacktestResult]:
+) -> Results[BacktestResult]:
     """With a progress bar on stderr, if that is a terminal."""
     console = new_console(stderr=True)
     bar = Progress(console=console, transient=True, disable=not console.is_terminal)
@@ -27,7 +28,7 @@ def run(
         task = bar.add_task("Backtesting", total=1)
         runner = cluster.runner(scheduler, lambda share: bar.update(task, completed=share))
         fitted = forecast.fit(source.table, source.spec, Backend(**where), Cache())
-        return evaluate.backtest(fitted, request, runner)
+        return backtest.run(fitted, request, runner)
 
 
 def summarise(source: Source, result: BacktestResult) -> None:
@@ -48,7 +49,7 @@ def summarise(source: Source, result: BacktestResult) -> None:
     show_verdict(console, result.verdict)
 
 
-def write(outputs: Outputs, done: Evaluation[BacktestResult]) -> None:
+def write(outputs: Outputs, done: Results[BacktestResult]) -> None:
     if outputs.rows:
         save_frame(outputs.rows, done.rows)
     if outputs.report:

@@ -5,9 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from lookalike import forecast
-from lookalike.cache import Cache
 from lookalike.cli.prices import Market
 from lookalike.errors import InvalidInputError
+from lookalike.runtime.cache import Cache
 from lookalike.search import Backend
 from lookalike.specs.models import ModelSpec
 

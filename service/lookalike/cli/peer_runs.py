@@ -4,13 +4,15 @@ import sys
 from pathlib import Path
 from typing import Any, TypeVar
 
-from lookalike import cluster, frames, peer_frames, peers, tables
+from lookalike import frames, peers, tables
 from lookalike.cli import compiling, peer_text
 from lookalike.cli.saving import Outputs, save, save_frame
 from lookalike.cli.values import typed, whole
 from lookalike.errors import InvalidInputError
+from lookalike.frames import peers as peer_frames
 from lookalike.peers import demo
 from lookalike.report.peers import render
+from lookalike.runtime import cluster
 from lookalike.search import Backend
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.peers import PeerSpec, PeersRequest, PeerStudyRequest

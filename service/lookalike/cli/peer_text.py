@@ -4,7 +4,7 @@ from typing import Any
 
 from lookalike.cli.plain_text import aligned, printable
 from lookalike.cli.rich_text import as_grid, new_console, show_verdict
-from lookalike.peers import Answer
+from lookalike.peers import PeerAnswer
 from lookalike.report import peer_tables, words
 from lookalike.specs.peers import Coverage, PeerStudyResult
 from lookalike.tables import Table
@@ -12,7 +12,7 @@ from lookalike.tables import Table
 _PEERS_SHOWN = 5
 
 
-def estimates(table: Table, answer: Answer) -> str:
+def estimates(table: Table, answer: PeerAnswer) -> str:
     summary, results = answer.summary, answer.frame.to_dicts()
     header = ("Entity", "Mean", "Volatility", "Own mean", "Own vol.")
     figures = aligned(header, [_estimate(result) for result in results])

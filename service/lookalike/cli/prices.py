@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from lookalike import frames, tables
-from lookalike.errors import InvalidInputError
+from lookalike.errors import InvalidInputError, listed
+from lookalike.features.states import TARGETS
+from lookalike.features.suggestions import suggest
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.models import ModelSpec
 from lookalike.specs.suggestions import Suggestion, SuggestionRequest
 from lookalike.specs.validation import parse
-from lookalike.tables.states import TARGETS
-from lookalike.tables.suggestions import suggest
-from lookalike.tables.table import listed, split_list
+from lookalike.tables.table import split_list
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from lookalike.cli.plain_text import printable
-from lookalike.report.page import Cell, Table
+from lookalike.report.page import Cell, TextTable
 from lookalike.specs.backtests import Verdict
 
 _STYLES = {"good": "green", "bad": "red", "": ""}
@@ -16,7 +16,7 @@ def new_console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
-def as_grid(table: Table, most: int | None = None) -> rich.table.Table:
+def as_grid(table: TextTable, most: int | None = None) -> rich.table.Table:
     grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
     for place, name in enumerate(table.header):
         grid.add_column(

@@ -9,9 +9,8 @@ from typing import Self
 import polars as pl
 
 from lookalike.cli.plain_text import printable
-from lookalike.errors import InvalidInputError
+from lookalike.errors import InvalidInputError, listed, quoted
 from lookalike.tables import writing
-from lookalike.tables.table import listed, quoted
 
 _FORMATS = {
     ".parquet": writing.PARQUET,

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from lookalike.errors import InvalidInputError
-from lookalike.tables.table import quoted, split_list
+from lookalike.errors import InvalidInputError, quoted
+from lookalike.tables.table import split_list
 
 
 def typed(fields: dict[str, Any]) -> dict[str, Any]:

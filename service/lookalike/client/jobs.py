@@ -7,7 +7,7 @@ import polars as pl
 
 from lookalike import frames
 from lookalike.client.calls import Call, Operations, Steps, json_call, operation, path_of, send
-from lookalike.results import Results
+from lookalike.report.results import Results
 from lookalike.specs.backtests import BacktestRequest, BacktestResult
 from lookalike.specs.jobs import Job, JobInfo
 from lookalike.specs.peers import PeerStudyRequest, PeerStudyResult

@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 from pydantic_core import from_json
 
-from lookalike import frames, peer_frames
+from lookalike import frames
 from lookalike.client.calls import Operations, Steps, json_call, operation, path_of, send
+from lookalike.frames import peers as peer_frames
 from lookalike.specs.peers import PeersRequest, PeersSummary
 from lookalike.specs.validation import parse
 

@@ -6,7 +6,7 @@ import polars as pl
 
 from lookalike import frames
 from lookalike.client.calls import Call, Operations, Steps, operation, path_of, send
-from lookalike.questions import Question, present
+from lookalike.frames.questions import Question, present
 from lookalike.specs.analogues import Analogues, AnaloguesRequest
 from lookalike.specs.replies import ARROW, DEVICE_HEADER, VERSION_HEADER
 from lookalike.specs.validation import parse

@@ -7,17 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from lookalike.errors import InvalidInputError, TooLargeError
+from lookalike.arrays import NEVER, Floats, Ints
+from lookalike.errors import InvalidInputError, TooLargeError, quoted
 from lookalike.forecast import answers
-from lookalike.forecast.aggregate import Weighted
-from lookalike.forecast.arrays import NEVER, Floats, Ints
-from lookalike.forecast.finding import Found, find, stored
+from lookalike.forecast.baselines import mean_targets
+from lookalike.forecast.estimators import Weighted
 from lookalike.forecast.fitting import Fitted
-from lookalike.forecast.means import mean_targets
+from lookalike.forecast.neighborhoods import Neighborhoods, find, stored
 from lookalike.forecast.queries import latest
-from lookalike.specs.analogues import MOST_ANALOGUES, Analogues, AnaloguesRequest
+from lookalike.specs.analogues import MAX_ANALOGUES, Analogues, AnaloguesRequest
 from lookalike.specs.times import from_micros, to_micros
-from lookalike.tables.table import quoted
 
 _HISTORY_POINTS = 2500
 _STEPS_AHEAD = 60  # the most points of a path after its row; it reaches twice as far back
@@ -28,8 +27,8 @@ _SAMPLE = 10_000  # the most rows behind a percentile
 def analogues(fitted: Fitted, request: AnaloguesRequest, version: int) -> Analogues:
     """The forecast and neighbours are those of `predict` and `neighbors` for that state."""
     k, history = request.k or fitted.spec.k, fitted.history
-    if k > MOST_ANALOGUES:
-        raise TooLargeError(f"At most {MOST_ANALOGUES:,} analogues are listed; give a lower k.")
+    if k > MAX_ANALOGUES:
+        raise TooLargeError(f"At most {MAX_ANALOGUES:,} analogues are listed; give a lower k.")
     query = _position(fitted, request)
     found = find(fitted, stored(fitted, query), k)
     near = Weighted.of(found, k, fitted.spec.weights)
@@ -136,7 +135,7 @@ def _position(fitted: Fitted, request: AnaloguesRequest) -> Ints:
     return own[[history.times[own].argmax()]]
 
 
-def _states(bars: _Bars, found: Found, positions: Ints, now: int) -> list[dict[str, Any]]:
+def _states(bars: _Bars, found: Neighborhoods, positions: Ints, now: int) -> list[dict[str, Any]]:
     """The query's comes first. Its own target is hindsight, so it is no level."""
     stored_values = bars.fitted.history.values
     values, levels = stored_values[positions], bars.levels[positions]

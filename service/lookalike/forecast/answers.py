@@ -9,20 +9,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lookalike.arrays import NEVER, Ints
 from lookalike.errors import InvalidInputError, TooLargeError
-from lookalike.forecast import series
-from lookalike.forecast.aggregate import Weighted, average, vote
-from lookalike.forecast.arrays import NEVER, Ints
-from lookalike.forecast.finding import Batch, Found, find, stored
+from lookalike.forecast.estimators import Weighted, average, vote
 from lookalike.forecast.fitting import Fitted
 from lookalike.forecast.history import History
+from lookalike.forecast.neighborhoods import Neighborhoods, QueryBatch, find, stored
 from lookalike.forecast.novelty import novelty
 from lookalike.forecast.overlap import effective_k
 from lookalike.forecast.queries import AsOf, Queries, latest, sent
 from lookalike.forecast.reasons import reasons
-from lookalike.specs.models import MOST_NEIGHBORS
+from lookalike.frames import series
+from lookalike.specs.models import MAX_LISTED, MAX_NEIGHBORS
 
-MOST_LISTED = 20_000_000  # neighbours in one reply
 _NEIGHBORS_AT_ONCE = 2**22
 _NONE_IGNORED = pl.Series("ignored_features", [[]], pl.List(pl.String))
 
@@ -65,9 +64,9 @@ def neighbors(
     """The rows behind the forecasts that `predict` gives for the same arguments."""
     batch, keys = _ask(fitted, queries, as_of)
     k = _checked_k(fitted, batch, k)
-    if len(batch) * k > MOST_LISTED:
+    if len(batch) * k > MAX_LISTED:
         raise TooLargeError(
-            f"{len(batch):,} queries at k={k} would list more than {MOST_LISTED:,} neighbours; "
+            f"{len(batch):,} queries at k={k} would list more than {MAX_LISTED:,} neighbours; "
             "send fewer queries at a time."
         )
     return _answer(fitted, batch, keys, k, _neighborhoods)
@@ -82,7 +81,7 @@ def one(near: Weighted, k: int, keys: list[pl.Series]) -> tuple[Row, list[Row]]:
 
 def _ask(
     fitted: Fitted, queries: Queries | None, as_of: AsOf | None
-) -> tuple[Batch, list[pl.Series]]:
+) -> tuple[QueryBatch, list[pl.Series]]:
     """The batch, and the columns that say which stored states it holds."""
     if queries is not None:
         return sent(fitted, queries, as_of), []
@@ -90,13 +89,11 @@ def _ask(
     return stored(fitted, positions), row_keys(fitted, positions)
 
 
-def _checked_k(fitted: Fitted, batch: Batch, k: int | None) -> int:
+def _checked_k(fitted: Fitted, batch: QueryBatch, k: int | None) -> int:
     if k is None:
         return fitted.spec.k
-    if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 1 <= k <= MOST_NEIGHBORS:
-        raise InvalidInputError(
-            f"k must be a whole number from 1 to {MOST_NEIGHBORS:,}, not {k!r}."
-        )
+    if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 1 <= k <= MAX_NEIGHBORS:
+        raise InvalidInputError(f"k must be a whole number from 1 to {MAX_NEIGHBORS:,}, not {k!r}.")
     if (batch.as_of == NEVER).any():
         fitted.check_k(k)
     return int(k)
@@ -104,7 +101,7 @@ def _checked_k(fitted: Fitted, batch: Batch, k: int | None) -> int:
 
 def _answer(
     fitted: Fitted,
-    batch: Batch,
+    batch: QueryBatch,
     keys: list[pl.Series],
     k: int,
     describe: Callable[[Weighted, int], list[pl.Series]],
@@ -192,7 +189,7 @@ def labels(history: History, positions: Ints) -> pl.Series:
     return series.pick(history.classes, np.nan_to_num(targets, nan=-1).astype(np.int64))
 
 
-def _ignored(found: Found) -> pl.Series:
+def _ignored(found: Neighborhoods) -> pl.Series:
     """Each query's ignored features; none if it has no fold."""
     if not found.folds.ignored.any():
         return _NONE_IGNORED.new_from_index(0, len(found.fold_ids))

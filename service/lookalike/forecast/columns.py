@@ -3,25 +3,23 @@
 Arrays are by `row`; missing numbers are NaN.
 """
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
-from lookalike import threads
-from lookalike.errors import InvalidInputError
-from lookalike.forecast.arrays import NEVER, Floats, Ints, encode, finite_or_nan
-from lookalike.forecast.timeline import Timeline, take
+from lookalike.arrays import NEVER, Floats, Ints
+from lookalike.errors import InvalidInputError, quoted
+from lookalike.features import states
+from lookalike.features.columns import by_feature, distinct_features, encode, finite_or_nan, numeric
+from lookalike.features.timeline import Timeline, take
+from lookalike.runtime import threads
 from lookalike.specs.models import ModelSpec
 from lookalike.specs.times import Span
-from lookalike.tables import Table, states
+from lookalike.tables import Table
 from lookalike.tables.spans import shift
-from lookalike.tables.table import TIME, describe_key, find, listed, quoted
-
-T = TypeVar("T")
+from lookalike.tables.table import TIME, describe_key
 
 _NEED_TIME = ("states", "label_time", "horizon", "target_timing", "lags", "embargo", "window")
 
@@ -159,13 +157,7 @@ class Columns:
         return self.timeline.by_row(self._bars.target(name, self.spec.horizon))
 
     def _stored_numbers(self, name: str, role: str) -> Floats:
-        column = self.table.frame[self.table.resolve(name)]
-        if column.dtype not in (pl.Float64, pl.Boolean):
-            raise InvalidInputError(
-                f"A {role} must be a number, but {quoted(name)} was read as "
-                f"{self.table.column(name).type}; choose another column or correct its values."
-            )
-        return (column if column.dtype == pl.Float64 else column.cast(pl.Float64)).to_numpy()
+        return numeric(self.table, name, f"A {role}").to_numpy()
 
     @cached_property
     def _bars(self) -> states.Bars:
@@ -244,26 +236,3 @@ def column_name(table: Table, spec: ModelSpec, name: str) -> str:
 
 def _is_derived(spec: ModelSpec, name: str) -> bool:
     return spec.states is not None and (states.is_feature(name) or name in states.TARGETS)
-
-
-def distinct_features(names: list[str]) -> list[str]:
-    """The same names, unless one is listed twice."""
-    if len(set(names)) < len(names):
-        twice = next(name for name in names if names.count(name) > 1)
-        raise InvalidInputError(f"The feature {quoted(twice)} is listed twice; list it once.")
-    return names
-
-
-def by_feature(given: Mapping[str, T], features: Sequence[str], field: str) -> dict[str, T]:
-    """`given` under the features' stored spellings."""
-    named: dict[str, T] = {}
-    for name, value in given.items():
-        feature = find(str(name), features)
-        if feature is None:
-            raise InvalidInputError(
-                f"{field} names {quoted(name)}, which is not a feature; use {listed(features)}."
-            )
-        if feature in named:
-            raise InvalidInputError(f"{field} names {quoted(feature)} twice; spell it one way.")
-        named[feature] = value
-    return named

@@ -6,16 +6,16 @@ from itertools import compress
 
 import numpy as np
 
-from lookalike.cache import Cache
+from lookalike.arrays import Ints
 from lookalike.errors import InvalidInputError
-from lookalike.forecast.arrays import Ints
+from lookalike.features.distance import Distance, plain_metric
+from lookalike.features.groups import Layout, Pool
+from lookalike.features.moments import Blocks, Moments
+from lookalike.features.timeline import Timeline
 from lookalike.forecast.columns import Columns
 from lookalike.forecast.history import History, arrange
-from lookalike.forecast.moments import Blocks, Moments
-from lookalike.forecast.pools import Layout, Pool
 from lookalike.forecast.schedule import Schedule
-from lookalike.forecast.spaces import Geometry, plain_metric
-from lookalike.forecast.timeline import Timeline
+from lookalike.runtime.cache import Cache
 from lookalike.search import Backend, Index
 from lookalike.specs.models import FitSummary, ModelSpec
 from lookalike.specs.times import to_micros
@@ -36,7 +36,7 @@ class Fitted:
     timed: bool
     history: History
     schedule: Schedule
-    geometry: Geometry
+    distance: Distance
     blocks: Blocks
     live: Moments
     layout: Layout
@@ -81,7 +81,7 @@ def fit(
     bars, numbers = _bars(table, spec)
     columns = Columns(bars, spec, Timeline.of(bars))
     features, fills = columns.feature_names, spec.missing == "median"
-    geometry = Geometry.of(
+    distance = Distance.of(
         features, spec.scaler, spec.metric, spec.feature_weights, spec.matrix, fills
     )
     history = arrange(columns, None if cutoff is None else to_micros(cutoff))
@@ -93,9 +93,9 @@ def fit(
     live = blocks.moments(np.array(schedule.live[:1]), np.array(schedule.live[1:]))
     layout = Layout.of(history.groups, 0, history.count)
     shared = None
-    if geometry.diagonal and not (fills and history.missing):
+    if distance.diagonal and not (fills and history.missing):
         shared = Pool(
-            layout, Index(layout.arrange(history.values), plain_metric(geometry), backend)
+            layout, Index(layout.arrange(history.values), plain_metric(distance), backend)
         )
     summary = FitSummary(
         features=features,
@@ -108,7 +108,7 @@ def fit(
         missing=history.missing,
         live_rows=schedule.live[1] - schedule.live[0],
         cutoffs=schedule.count_cutoffs(),
-        ignored_features=list(compress(features, geometry.ignored(live)[0])),
+        ignored_features=list(compress(features, distance.ignored(live)[0])),
     )
     fitted = Fitted(
         table=table,
@@ -118,7 +118,7 @@ def fit(
         timed=table.time is not None,
         history=history,
         schedule=schedule,
-        geometry=geometry,
+        distance=distance,
         blocks=blocks,
         live=live,
         layout=layout,

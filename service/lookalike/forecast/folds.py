@@ -7,16 +7,16 @@ from typing import Self
 
 import numpy as np
 
-from lookalike.forecast.arrays import Floats, Ints, Mask
+from lookalike.arrays import Floats, Ints, Mask
+from lookalike.features.distance import Transform, learn
+from lookalike.features.groups import Layout, Pool
+from lookalike.features.moments import Moments
 from lookalike.forecast.fitting import Fitted
-from lookalike.forecast.moments import Moments
-from lookalike.forecast.pools import Layout, Pool
-from lookalike.forecast.spaces import Space, learn
 from lookalike.search import Index, Neighbors
 
 
 @dataclass(frozen=True, eq=False)
-class Probes:
+class FoldQueries:
     """Searches to run, each with a fold: (m, d) values and (m,) arrays."""
 
     values: Floats
@@ -25,8 +25,8 @@ class Probes:
     groups: Ints
     fold_ids: Ints
 
-    def __getitem__(self, chosen: Ints) -> "Probes":
-        return Probes(*(array[chosen] for array in vars(self).values()))
+    def __getitem__(self, chosen: Ints) -> "FoldQueries":
+        return FoldQueries(*(array[chosen] for array in vars(self).values()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,20 +49,22 @@ class Folds:
     @cached_property
     def ignored(self) -> Mask:
         """(f, d): the features that play no part in each fold."""
-        return self.fitted.geometry.ignored(self._moments)
+        return self.fitted.distance.ignored(self._moments)
 
-    def search(self, probes: Probes, k: int) -> Neighbors:
+    def search(self, queries: FoldQueries, k: int) -> Neighbors:
         """The k nearest positions to each probe, under its fold's transform."""
-        shared, size = self.fitted.shared, len(probes.lo)
+        shared, size = self.fitted.shared, len(queries.lo)
         if shared is not None and size:
-            values, ids = self._filled(probes), probes.fold_ids
-            return shared.search(values, k, probes.lo, probes.hi, probes.groups, self._scales, ids)
+            values, ids = self._filled(queries), queries.fold_ids
+            return shared.search(
+                values, k, queries.lo, queries.hi, queries.groups, self._scales, ids
+            )
         found, device = nothing_found(size, k), "cpu"
-        for fold, members in _members(probes.fold_ids):
-            some, space = probes[members], self.space(fold)
-            pool = self._pool(fold, space, int(some.lo.min()), int(some.hi.max()))
+        for fold, members in _members(queries.fold_ids):
+            some, transform = queries[members], self.transform(fold)
+            pool = self._pool(fold, transform, int(some.lo.min()), int(some.hi.max()))
             part = pool.search(
-                space.embed(some.values), k, some.lo, some.hi, some.groups, space.scales
+                transform.embed(some.values), k, some.lo, some.hi, some.groups, transform.scales
             )
             device = record(found, members, part, device)
         return Neighbors(found.rows, found.distances, found.counts, device)
@@ -75,31 +77,31 @@ class Folds:
 
     @cached_property
     def _scales(self) -> Floats:
-        if self.fitted.geometry.scaler != "robust":
-            return self.fitted.geometry.scales(self._moments)
-        scales = [self.space(fold).scales for fold in range(len(self.lo))]
+        if self.fitted.distance.scaler != "robust":
+            return self.fitted.distance.scales(self._moments)
+        scales = [self.transform(fold).scales for fold in range(len(self.lo))]
         return np.concatenate([scale for scale in scales if scale is not None])
 
-    def _filled(self, probes: Probes) -> Floats:
-        if not self.fitted.geometry.fills:
-            return probes.values
-        values = probes.values.copy()
+    def _filled(self, queries: FoldQueries) -> Floats:
+        if not self.fitted.distance.fills:
+            return queries.values
+        values = queries.values.copy()
         lacking = np.flatnonzero(np.isnan(values).any(axis=1))
-        for fold, members in _members(probes.fold_ids[lacking]):
-            values[lacking[members]] = self.space(fold).embed(values[lacking[members]])
+        for fold, members in _members(queries.fold_ids[lacking]):
+            values[lacking[members]] = self.transform(fold).embed(values[lacking[members]])
         return values
 
-    def space(self, fold: int) -> Space:
+    def transform(self, fold: int) -> Transform:
         """What was learned from one fold's rows."""
         fitted, lo, hi = self.fitted, int(self.lo[fold]), int(self.hi[fold])
 
-        def build() -> Space:
+        def build() -> Transform:
             moments = Moments(*(part[fold, None].copy() for part in vars(self._moments).values()))
-            return learn(fitted.history.values[lo:hi], fitted.geometry, moments)
+            return learn(fitted.history.values[lo:hi], fitted.distance, moments)
 
-        return fitted.cache.get((fitted.token, "space", lo, hi), build)
+        return fitted.cache.get((fitted.token, "transform", lo, hi), build)
 
-    def _pool(self, fold: int, space: Space, first: int, last: int) -> Pool:
+    def _pool(self, fold: int, transform: Transform, first: int, last: int) -> Pool:
         """An index of the fold's rows and of `[first, last)`, with room for later queries."""
         fitted, lo, hi = self.fitted, int(self.lo[fold]), int(self.hi[fold])
         step = max(256, (hi - lo) // 8)
@@ -108,10 +110,10 @@ class Folds:
 
         def build() -> Pool:
             layout = Layout.of(fitted.history.groups, start, stop)
-            rows = space.embed(layout.arrange(fitted.history.values))
+            rows = transform.embed(layout.arrange(fitted.history.values))
             # A view would keep the whole model in memory, uncounted, after the model has gone.
             rows = np.require(rows, requirements="O")
-            return Pool(layout, Index(rows, space.metric, fitted.backend))
+            return Pool(layout, Index(rows, transform.metric, fitted.backend))
 
         return fitted.cache.get((fitted.token, "pool", lo, hi, start, stop), build)
 

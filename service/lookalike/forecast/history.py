@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from lookalike import threads
-from lookalike.errors import InvalidInputError
-from lookalike.forecast.arrays import NEVER, Codes, Floats, Ints, Mask, encode
+from lookalike.arrays import NEVER, Codes, Floats, Ints, Mask
+from lookalike.errors import InvalidInputError, quoted
+from lookalike.features.columns import encode
+from lookalike.features.ranks import RankedSections
 from lookalike.forecast.columns import Columns
-from lookalike.forecast.ranks import CrossSections
+from lookalike.runtime import threads
 from lookalike.specs.times import Span
 from lookalike.tables.spans import shift
-from lookalike.tables.table import quoted
 
 _STACKED_CELLS = 2**18  # a block is copied twice, and stays in the cache in between
 
@@ -36,7 +36,7 @@ class History:
     classes: pl.Series | None
     entity_names: pl.Series | None
     group_names: pl.Series | None
-    sections: CrossSections | None
+    sections: RankedSections | None
     missing: dict[str, int]  # labelled rows that lack each feature
     dropped: int
 
@@ -71,7 +71,7 @@ def arrange(columns: Columns, cutoff: int | None) -> History:
         pool = pool[np.argsort(usable_at[pool], kind="stable")]
     rows = np.concatenate([pool, rest])
     times, values = timeline.times[rows], _stack(features, rows)
-    sections = CrossSections.of(values, times) if spec.scaler == "rank" else None
+    sections = RankedSections.of(values, times) if spec.scaler == "rank" else None
     within = columns.within_name
     group_names, groups = encode(columns.table.frame[within]) if within else (None, None)
     return History(

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lookalike.forecast.arrays import Floats, Ints
-from lookalike.forecast.finding import Found, stored
+from lookalike.arrays import Floats, Ints
 from lookalike.forecast.fitting import Fitted
-from lookalike.forecast.folds import Folds, Probes
+from lookalike.forecast.folds import FoldQueries, Folds
+from lookalike.forecast.neighborhoods import Neighborhoods, stored
 from lookalike.forecast.spacing import nearest
 
 SAMPLE = 16
@@ -27,7 +27,7 @@ class _Usual:
     distances: dict[tuple[int, int], float] = field(default_factory=dict)
 
 
-def novelty(found: Found, k: int) -> Floats:
+def novelty(found: Neighborhoods, k: int) -> Floats:
     """The k-th distance over the fold's usual one; NaN where either is undefined."""
     out = np.full(len(found.counts), np.nan)
     enough = np.flatnonzero(found.counts >= k)
@@ -64,8 +64,8 @@ def _measure(fitted: Fitted, lo: Ints, hi: Ints, k: int) -> Floats:
         ends = np.maximum(lo[ids], fitted.schedule.usable(sample.as_of)[1])
     else:
         ends, k = hi[ids], k + 1  # each row finds itself first
-    probes = Probes(sample.values, lo[ids], ends, sample.groups, ids)
-    distances = nearest(Folds(fitted, lo, hi), probes, k).distances[:, -1]
+    queries = FoldQueries(sample.values, lo[ids], ends, sample.groups, ids)
+    distances = nearest(Folds(fitted, lo, hi), queries, k).distances[:, -1]
     ordered = np.sort(distances.reshape(len(lo), SAMPLE))
     sizes = (ordered < np.inf).sum(axis=1)
     return np.where(sizes > 0, ordered[np.arange(len(lo)), sizes // 2], np.nan)

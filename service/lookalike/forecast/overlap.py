@@ -6,9 +6,9 @@ squared sum of a over the label periods then open. One sweep per entity gives it
 
 import numpy as np
 
-from lookalike.compiled import inlined, kernel
-from lookalike.forecast.aggregate import Weighted
-from lookalike.forecast.arrays import NEVER, Floats, Ints
+from lookalike.arrays import NEVER, Floats, Ints
+from lookalike.forecast.estimators import Weighted
+from lookalike.runtime.jit import inlined, kernel
 
 _SLOT_BITS = 20  # holds the largest k
 

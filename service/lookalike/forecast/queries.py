@@ -10,14 +10,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from lookalike.errors import InvalidInputError
-from lookalike.forecast.arrays import LARGEST, NEVER, Floats, Ints, codes_of, finite_or_nan
-from lookalike.forecast.columns import by_feature
-from lookalike.forecast.finding import Batch
+from lookalike.arrays import NEVER, Floats, Ints
+from lookalike.errors import InvalidInputError, listed, quoted
+from lookalike.features.columns import LARGEST, by_feature, codes_of, finite_or_nan
 from lookalike.forecast.fitting import Fitted
+from lookalike.forecast.neighborhoods import QueryBatch
 from lookalike.specs.times import to_micros, to_moment
 from lookalike.tables import read_times
-from lookalike.tables.table import TIME, find, listed, quoted
+from lookalike.tables.table import TIME, find
 
 Queries: TypeAlias = Sequence[Mapping[str, Any] | Sequence[Any]] | NDArray[Any] | pl.DataFrame
 AsOf: TypeAlias = str | date | Sequence[str | date] | NDArray[Any] | pl.Series
@@ -26,7 +26,7 @@ _Extras: TypeAlias = dict[str, Any]  # the cells of `as_of` and of the `within` 
 _FEW = 16  # below this many times, a column costs more than reading them one by one
 
 
-def sent(fitted: Fitted, queries: Queries, as_of: AsOf | None) -> Batch:
+def sent(fitted: Fitted, queries: Queries, as_of: AsOf | None) -> QueryBatch:
     """The batch that a user's queries stand for."""
     values, extras = _cells(fitted, queries)
     if "as_of" in extras and as_of is not None:
@@ -35,7 +35,7 @@ def sent(fitted: Fitted, queries: Queries, as_of: AsOf | None) -> Batch:
     values = _checked(fitted, np.require(values, np.float64, ["C", "W"]))
     if fitted.history.sections is not None:
         values = fitted.history.sections.rank(values, times)
-    return Batch(values, times, _groups(fitted, extras, len(values)))
+    return QueryBatch(values, times, _groups(fitted, extras, len(values)))
 
 
 def latest(fitted: Fitted, as_of: AsOf | None) -> Ints:
@@ -146,7 +146,7 @@ def _checked(fitted: Fitted, values: Floats) -> Floats:
         return values
     features = fitted.summary.features
     values = np.column_stack(list(map(finite_or_nan, values.T, features)))
-    if not fitted.geometry.fills and np.isnan(values).any():
+    if not fitted.distance.fills and np.isnan(values).any():
         number, feature = np.argwhere(np.isnan(values))[0]
         raise InvalidInputError(
             f"Query {number} has a missing or infinite {quoted(features[feature])}; send a "

@@ -3,22 +3,22 @@
 import numpy as np
 import polars as pl
 
-from lookalike.forecast import series
-from lookalike.forecast.arrays import Ints
-from lookalike.forecast.finding import Found
-from lookalike.tables.table import quoted
+from lookalike.arrays import Ints
+from lookalike.errors import quoted
+from lookalike.forecast.neighborhoods import Neighborhoods
+from lookalike.frames import series
 
 _MISSING, _NO_FOLD, _FEW_ROWS, _FEW_SPACED, _TOO_FAR = range(5)
 
 
-def reasons(found: Found, k: int, used: Ints) -> pl.Series:
+def reasons(found: Neighborhoods, k: int, used: Ints) -> pl.Series:
     """A sentence for each query that uses no neighbour; null for the others."""
     failed = np.flatnonzero(used == 0)
     if len(failed) == 0:
         return series.nulls("reason", len(used))
     fitted, ranges, groups = found.folds.fitted, found.ranges, found.batch.groups[failed]
     lo, hi = fitted.layout.ranges(ranges.lo[failed], ranges.hi[failed], groups)
-    absent = np.isnan(found.batch.values[failed]) & (not fitted.geometry.fills)
+    absent = np.isnan(found.batch.values[failed]) & (not fitted.distance.fills)
     counts = found.counts[failed]
     cases = {
         _MISSING: (absent.any(axis=1), absent.argmax(axis=1)),
@@ -35,7 +35,7 @@ def reasons(found: Found, k: int, used: Ints) -> pl.Series:
     return series.pick(pl.Series("reason", texts), places)
 
 
-def _sentence(found: Found, k: int, cause: int, figure: int) -> str:
+def _sentence(found: Neighborhoods, k: int, cause: int, figure: int) -> str:
     fitted = found.folds.fitted
     spec = fitted.spec
     if cause == _MISSING:

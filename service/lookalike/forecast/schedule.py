@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from lookalike.compiled import kernel
-from lookalike.forecast.arrays import NEVER, Ints
+from lookalike.arrays import NEVER, Ints
+from lookalike.runtime.jit import kernel
 from lookalike.specs.models import ModelSpec
 from lookalike.specs.times import DAY, Span, to_micros
 from lookalike.tables.spans import shift

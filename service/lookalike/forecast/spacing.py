@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from lookalike import threads
-from lookalike.compiled import kernel
-from lookalike.forecast.arrays import Floats, Ints
-from lookalike.forecast.folds import Folds, Probes, nothing_found, record
+from lookalike.arrays import Floats, Ints
+from lookalike.forecast.folds import FoldQueries, Folds, nothing_found, record
 from lookalike.forecast.history import History
+from lookalike.runtime import threads
+from lookalike.runtime.jit import kernel
 from lookalike.search import Neighbors
 
 _CANDIDATES_AT_ONCE = 2**22
 _WIDENING = 3
 
 
-def nearest(folds: Folds, probes: Probes, k: int) -> Neighbors:
+def nearest(folds: Folds, queries: FoldQueries, k: int) -> Neighbors:
     """The k neighbours of each probe under the model's `spacing`.
 
     The choice among a prefix of the nearest rows is a prefix of the choice among all of them, so
@@ -21,15 +21,15 @@ def nearest(folds: Folds, probes: Probes, k: int) -> Neighbors:
     """
     spacing, history = folds.fitted.spec.spacing, folds.fitted.history
     if spacing == 0:
-        return folds.search(probes, k)
-    found, device = nothing_found(len(probes.lo), k), "cpu"
+        return folds.search(queries, k)
+    found, device = nothing_found(len(queries.lo), k), "cpu"
     enough = min((k - 1) * (2 * spacing + 1) + 1, history.count)
-    waiting, width = np.arange(len(probes.lo)), k
+    waiting, width = np.arange(len(queries.lo)), k
     while len(waiting):
         width = min(_WIDENING * width, enough)
         unfinished = []
         for members in np.array_split(waiting, -(-len(waiting) * width // _CANDIDATES_AT_ONCE)):
-            candidates = folds.search(probes[members], width)
+            candidates = folds.search(queries[members], width)
             chosen = _thinned(history, candidates, k, spacing)
             device = record(found, members, chosen, device)
             more = (chosen.counts < k) & (candidates.counts == width) & (width < enough)

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from lookalike.forecast.arrays import Floats, Mask
-from lookalike.peers.estimates import Section
+from lookalike.arrays import Floats, Mask
+from lookalike.peers.estimates import PeerSet
 from lookalike.specs.peers import Estimator
 
 _NEGLIGIBLE = 1e-10  # of the average variance
@@ -68,29 +68,29 @@ class Covariance:
 
 
 def estimate(
-    estimator: Estimator, section: Section, chosen: Mask, k: int, own_weight: float
+    estimator: Estimator, peer_set: PeerSet, chosen: Mask, k: int, own_weight: float
 ) -> Covariance:
     """Of the chosen entities, each of which is among those that `covered` gives."""
-    own = section.own.factors[section.asked[chosen]]
+    own = peer_set.own.factors[peer_set.asked[chosen]]
     if estimator == "sample":
         return Covariance.of(own)
     if estimator == "ledoit_wolf":
-        return ledoit_wolf(own[:, ~np.isnan(section.own.returns).all(axis=1)])
-    variances = np.square(section.own.volatility)
-    peers = section.average(section.own.factors, k)[chosen]
+        return ledoit_wolf(own[:, ~np.isnan(peer_set.own.returns).all(axis=1)])
+    variances = np.square(peer_set.own.volatility)
+    peers = peer_set.average(peer_set.own.factors, k)[chosen]
     # A new listing has no history to blend in, so its peers' stands in for it.
-    own = np.where(section.seasoned[chosen, None], own, peers)
-    peer = _mix(peers, own, own_weight), section.estimate(variances, k, own_weight)[chosen]
+    own = np.where(peer_set.seasoned[chosen, None], own, peers)
+    peer = _mix(peers, own, own_weight), peer_set.estimate(variances, k, own_weight)[chosen]
     if estimator == "peer":
         return Covariance.of(*peer)
-    variances = section.estimate(variances, k, 1.0)[chosen]
+    variances = peer_set.estimate(variances, k, 1.0)[chosen]
     ratios = np.divide(variances, peer[1], out=np.zeros(len(own)), where=peer[1] > 0)
     return Covariance.of(_mix(peer[0] * np.sqrt(ratios)[:, None], own, 0.5), variances)
 
 
-def covered(estimator: Estimator, section: Section, k: int) -> Mask:
+def covered(estimator: Estimator, peer_set: PeerSet, k: int) -> Mask:
     """The entities for which the estimator has a covariance."""
-    return section.estimated(k) if estimator in ("peer", "blend") else section.seasoned
+    return peer_set.estimated(k) if estimator in ("peer", "blend") else peer_set.seasoned
 
 
 def ledoit_wolf(factors: Floats) -> Covariance:

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
+from lookalike.arrays import Floats, Mask
 from lookalike.errors import InvalidInputError
-from lookalike.forecast.arrays import Floats, Mask
 
 SPEC = {
     "features": ["size", "value", "profitability", "leverage"],
@@ -15,7 +15,7 @@ LABEL = "The data is synthetic: it was generated so that peers work, and shows n
 
 _SECTORS = ("energy", "finance", "health", "industry", "retail", "technology")
 _PERSISTENCE = 0.997  # of a characteristic, from month to month
-_MOST_ROWS = 10_000_000
+_MAX_ROWS = 10_000_000
 
 
 def synthetic_panel(entities: int = 300, months: int = 240, seed: int = 0) -> pl.DataFrame:
@@ -24,9 +24,9 @@ def synthetic_panel(entities: int = 300, months: int = 240, seed: int = 0) -> pl
     Value and profitability raise a stock's mean; leverage and smallness raise its volatility.
     `true_mean` and `true_volatility` are those of the next month's return.
     """
-    if not (entities >= 1 and 1 <= months <= 3000 and entities * months <= _MOST_ROWS):
+    if not (entities >= 1 and 1 <= months <= 3000 and entities * months <= _MAX_ROWS):
         raise InvalidInputError(
-            f"A synthetic panel has 1 to 3,000 months and 1 to {_MOST_ROWS:,} rows; change "
+            f"A synthetic panel has 1 to 3,000 months and 1 to {_MAX_ROWS:,} rows; change "
             "`entities` or `months`."
         )
     random = np.random.default_rng(seed)

@@ -1,29 +1,29 @@
-"""One cross-section's peers and estimates: the path that single dates and studies share."""
+"""One cross-peer_set's peers and estimates: the path that single dates and studies share."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from lookalike.compiled import kernel
-from lookalike.forecast.arrays import Floats, Ints, Mask
+from lookalike.arrays import Floats, Ints, Mask
 from lookalike.peers.nearest import nearest
-from lookalike.peers.panel import Panel
+from lookalike.peers.panel import CrossSections
 from lookalike.peers.periods import Lookback
 from lookalike.peers.samples import Sample
+from lookalike.runtime.jit import kernel
 from lookalike.search import Backend, Neighbors
 from lookalike.specs.peers import Coverage
 
 
 @dataclass(frozen=True, eq=False)
-class Section:
+class PeerSet:
     """One search, whose first k columns serve any smaller k.
 
-    `own` covers the whole cross-section. The other arrays follow `asked`.
+    `own` covers the whole cross-peer_set. The other arrays follow `asked`.
     """
 
     own: Sample
-    asked: Ints  # places in the cross-section
+    asked: Ints  # places in the cross-peer_set
     found: Neighbors  # its rows are such places too
     gaps: Ints  # how many features each lacks
     featureless: Mask
@@ -32,7 +32,7 @@ class Section:
     @classmethod
     def of(
         cls,
-        panel: Panel,
+        panel: CrossSections,
         period: int,
         lookback: Lookback,
         k: int,
@@ -43,8 +43,8 @@ class Section:
         own, values = Sample.of(returns, lookback.min_periods), panel.features(period)
         groups = None if panel.groups is None else panel.groups[panel.span(period)]
         gaps = _gaps(values)
-        geometry, candidates = panel.reading.geometry, ~np.isnan(own.mean)
-        found = nearest(values, geometry, candidates, groups, asked, k, backend)
+        distance, candidates = panel.columns.distance, ~np.isnan(own.mean)
+        found = nearest(values, distance, candidates, groups, asked, k, backend)
         asked = np.arange(len(gaps)) if asked is None else asked
         ungrouped = np.zeros(len(asked), np.bool_) if groups is None else groups[asked] < 0
         return cls(own, asked, found, gaps[asked], gaps[asked] == len(values), ungrouped)

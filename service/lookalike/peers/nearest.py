@@ -1,22 +1,22 @@
-"""Each entity's nearest others in one cross-section."""
+"""Each entity's nearest others in one cross-peer_set."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 
-from lookalike.compiled import kernel
-from lookalike.forecast.arrays import Codes, Floats, Ints, Mask
+from lookalike.arrays import Codes, Floats, Ints, Mask
+from lookalike.features.distance import Distance, Transform, learn, medians, plain_metric
 from lookalike.forecast.folds import nothing_found
-from lookalike.forecast.spaces import Geometry, Space, learn, medians, plain_metric
 from lookalike.peers.ranks import standings
+from lookalike.runtime.jit import kernel
 from lookalike.search import Backend, Index, Neighbors
 from lookalike.search.cpu.mutual import Mutual
 
 
 def nearest(
     values: Floats,
-    geometry: Geometry,
+    distance: Distance,
     candidates: Mask,
     groups: Codes | None,
     asked: Ints | None,
@@ -28,7 +28,7 @@ def nearest(
     `values`, (features, entities), are overwritten. Entities are places in them, and equal
     distances go to the earlier place. With no `asked`, all are, as in a study.
     """
-    points, space, unit = _embed(values, geometry)
+    points, transform, unit = _embed(values, distance)
     pool = np.flatnonzero(candidates if groups is None else candidates & (groups >= 0))
     size, k = len(points if asked is None else asked), max(1, min(k, len(pool)))
     found = nothing_found(size, k)
@@ -37,14 +37,14 @@ def nearest(
     if asked is None and groups is None:
         slots = asked = np.r_[pool, np.flatnonzero(~candidates)]
         queries = _rows(points, asked)
-        index = Index(queries[: len(pool)], space.metric, Mutual(backend, size, k + 1))
-        near = index.search(queries, k + 1, scales=space.scales)
+        index = Index(queries[: len(pool)], transform.metric, Mutual(backend, size, k + 1))
+        near = index.search(queries, k + 1, scales=transform.scales)
     else:
         slots = np.arange(size)
         asked = slots if asked is None else asked
         pool, lo, hi = _ranges(pool, groups, asked)
-        index = Index(_rows(points, pool), space.metric, backend)
-        near = index.search(_rows(points, asked), k + 1, lo, hi, space.scales)
+        index = Index(_rows(points, pool), transform.metric, backend)
+        near = index.search(_rows(points, asked), k + 1, lo, hi, transform.scales)
     given = (asked, slots, pool, near.rows, near.distances / unit)
     _others(*given, found.rows, found.distances, found.counts)
     return replace(found, device=near.device)
@@ -59,25 +59,25 @@ def _ranges(pool: Ints, groups: Codes | None, asked: Ints) -> tuple[Ints, Ints |
     return pool, lo, np.searchsorted(groups[pool], groups[asked], side="right")
 
 
-def _embed(values: Floats, geometry: Geometry) -> tuple[Floats, Space, float]:
-    """The (entities, features) points to search, their space, and what to divide distances by."""
-    if geometry.scaler not in ("rank", "quantile"):
+def _embed(values: Floats, distance: Distance) -> tuple[Floats, Transform, float]:
+    """The (entities, features) points to search, their transform, and the unit of distances."""
+    if distance.scaler not in ("rank", "quantile"):
         rows = np.ascontiguousarray(values.T)
-        space = learn(rows, geometry)
-        return space.embed(rows), space, 1.0
-    if geometry.scaler == "quantile":
+        transform = learn(rows, distance)
+        return transform.embed(rows), transform, 1.0
+    if distance.scaler == "quantile":
         values = np.where(np.isnan(values), medians(values.T)[:, None], values)
     # Ranks stay counts and distances are divided last. Sums of squared counts are exact, so
     # equal gaps tie exactly, even when they fall on different features.
     sizes = np.maximum(standings(values), 1)
     count = _common_count(sizes)
-    weights = geometry.weights * (count / sizes)
-    if geometry.metric in ("euclidean", "manhattan"):
-        return values.T, Space(plain_metric(geometry), weights[None]), float(count)
+    weights = distance.weights * (count / sizes)
+    if distance.metric in ("euclidean", "manhattan"):
+        return values.T, Transform(plain_metric(distance), weights[None]), float(count)
     rows = np.ascontiguousarray(values.T)
-    weights = geometry.weights if geometry.metric == "mahalanobis" else weights
-    space = learn(rows, replace(geometry, scaler="rank", weights=weights, fills=False))
-    return space.embed(rows), space, float(count) if geometry.metric == "matrix" else 1.0
+    weights = distance.weights if distance.metric == "mahalanobis" else weights
+    transform = learn(rows, replace(distance, scaler="rank", weights=weights, fills=False))
+    return transform.embed(rows), transform, float(count) if distance.metric == "matrix" else 1.0
 
 
 def _common_count(sizes: Ints) -> int:

@@ -7,28 +7,34 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from lookalike.compiled import kernel
-from lookalike.errors import InvalidInputError, TooLargeError
-from lookalike.forecast.arrays import LARGEST, Codes, Floats, Ints, encode, finite_or_nan
-from lookalike.forecast.columns import by_feature, distinct_features
-from lookalike.forecast.spaces import Geometry
-from lookalike.forecast.timeline import Timeline
+from lookalike.arrays import Codes, Floats, Ints
+from lookalike.errors import InvalidInputError, TooLargeError, quoted
+from lookalike.features.columns import (
+    LARGEST,
+    by_feature,
+    distinct_features,
+    encode,
+    finite_or_nan,
+    numeric,
+)
+from lookalike.features.distance import Distance
+from lookalike.features.timeline import Timeline
+from lookalike.runtime.jit import kernel
 from lookalike.specs.peers import PeerSpec
 from lookalike.tables import Table
-from lookalike.tables.table import quoted
 
-MOST_RETURNS = 2**27  # in one window: entities times periods
+MAX_RETURNS = 2**27  # in one window: entities times periods
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class PanelColumns:
     """A spec's names and settings, checked against a table's columns. No row is read."""
 
     features: list[str]
     lags: dict[str, int]
     returns: str
     within: str | None
-    geometry: Geometry
+    distance: Distance
 
     @classmethod
     def of(cls, table: Table, spec: PeerSpec) -> Self:
@@ -37,8 +43,10 @@ class Reading:
                 "Peers need a panel, with a row per time and entity; name both its `time` and "
                 "its `entity` column when the data is read."
             )
-        features = distinct_features([_numeric(table, name, "A feature") for name in spec.features])
-        returns = _numeric(table, spec.returns, "`returns`")
+        features = distinct_features(
+            [numeric(table, name, "A feature").name for name in spec.features]
+        )
+        returns = numeric(table, spec.returns, "`returns`").name
         lags = by_feature(spec.lags, features, "`lags`")
         within = None if spec.within is None else table.resolve(spec.within)
         unlagged = [name for name in features if not lags.get(name)]
@@ -48,25 +56,15 @@ class Reading:
                 "ahead; remove it, or make it a feature with a lag of at least 1."
             )
         weights, matrix = spec.feature_weights, spec.matrix
-        geometry = Geometry.of(features, spec.scaler, spec.metric, weights, matrix, fills=True)
-        return cls(features, lags, returns, within, geometry)
-
-
-def _numeric(table: Table, name: str, role: str) -> str:
-    column = table.column(name)
-    if column.type not in ("number", "boolean"):
-        raise InvalidInputError(
-            f"{role} must be a number, but {quoted(column.name)} was read as {column.type}; "
-            "choose another column or correct its values."
-        )
-    return column.name
+        distance = Distance.of(features, spec.scaler, spec.metric, weights, matrix, fills=True)
+        return cls(features, lags, returns, within, distance)
 
 
 @dataclass(frozen=True, eq=False)
-class Panel:
+class CrossSections:
     """Arrays are in order of time, then entity. Features stay in the table until asked for."""
 
-    reading: Reading
+    columns: PanelColumns
     times: Ints  # (periods,)
     starts: Ints  # (periods + 1,) where each period's rows start
     names: pl.Series  # of the entities, in code-point order
@@ -78,23 +76,23 @@ class Panel:
 
     @classmethod
     def of(cls, table: Table, spec: PeerSpec) -> Self:
-        reading, timeline, frame = Reading.of(table, spec), Timeline.of(table), table.frame
+        columns, timeline, frame = PanelColumns.of(table, spec), Timeline.of(table), table.frame
         assert timeline.names is not None
         order = timeline.by_time
         times = timeline.times[order]
         starts = np.flatnonzero(np.r_[True, times[1:] != times[:-1], True])
         by_lag = defaultdict(list)
-        for name in reading.features:
-            by_lag[reading.lags.get(name, 0)].append(frame[name].cast(pl.Float64))
-        returns = frame[reading.returns].cast(pl.Float64).to_numpy()
+        for name in columns.features:
+            by_lag[columns.lags.get(name, 0)].append(frame[name].cast(pl.Float64))
+        returns = frame[columns.returns].cast(pl.Float64).to_numpy()
         return cls(
-            reading=reading,
+            columns=columns,
             times=times[starts[:-1]],
             starts=starts,
             names=timeline.names,
             entities=timeline.entities[order].astype(np.int32),
-            groups=None if reading.within is None else encode(frame[reading.within])[1][order],
-            returns=finite_or_nan(returns, reading.returns)[order],
+            groups=None if columns.within is None else encode(frame[columns.within])[1][order],
+            returns=finite_or_nan(returns, columns.returns)[order],
             delay=int(spec.returns_timing == "forward"),
             sources=[
                 (pl.DataFrame(columns), timeline.step(-lag)[order] if lag else order)
@@ -112,7 +110,7 @@ class Panel:
         if len(parts) == 1:
             return parts[0]
         places = {name: at for at, name in enumerate(n for f, _ in self.sources for n in f.columns)}
-        return np.concatenate(parts)[[places[name] for name in self.reading.features]]
+        return np.concatenate(parts)[[places[name] for name in self.columns.features]]
 
     def returns_of(self, period: int, first: int, last: int) -> Floats:
         """(periods, entities): the returns of `period`'s entities that ended from `first` to
@@ -121,9 +119,9 @@ class Panel:
         first, last = max(first, self.delay), min(last, len(self.times) - 1)
         entities = self.entities[self.span(period)]
         shape = (max(0, last + 1 - first), len(entities))
-        if shape[0] * shape[1] > MOST_RETURNS:
+        if shape[0] * shape[1] > MAX_RETURNS:
             raise TooLargeError(
-                f"{shape[0]:,} periods of {shape[1]:,} entities are more than {MOST_RETURNS:,} "
+                f"{shape[0]:,} periods of {shape[1]:,} entities are more than {MAX_RETURNS:,} "
                 "returns at once; shorten `window`, `horizon` or `step`."
             )
         columns = np.full(len(self.names), -1, np.int32)

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from lookalike.arrays import Ints
 from lookalike.errors import InvalidInputError
-from lookalike.forecast.arrays import Ints
 from lookalike.specs.peers import PeerSpec, PeerStudyRequest
 from lookalike.specs.times import DAY, from_micros, to_micros
 

@@ -6,10 +6,10 @@ from typing import get_args
 
 import numpy as np
 
-from lookalike.forecast.arrays import Codes, Floats
+from lookalike.arrays import Codes, Floats
 from lookalike.peers import covariance
 from lookalike.peers.covariance import Covariance
-from lookalike.peers.estimates import Section
+from lookalike.peers.estimates import PeerSet
 from lookalike.specs.peers import Estimator, PortfolioScores, Strategy
 
 ESTIMATORS: tuple[Estimator, ...] = get_args(Estimator)
@@ -32,28 +32,28 @@ class Holdings:
 
 
 def hold(
-    section: Section, period: int, entities: Codes, later: Floats, k: int, own_weight: float
+    peer_set: PeerSet, period: int, entities: Codes, later: Floats, k: int, own_weight: float
 ) -> Holdings | None:
     """Build portfolios and keep their weights through the (periods, entities) `later` returns.
 
     They all choose from the same entities. A price that never moved would pass for a riskless
     asset, so it is left out. A missing later return earns 0, as cash would.
     """
-    own = section.own
+    own = peer_set.own
     moved = own.volatility > _NEGLIGIBLE * np.abs(own.mean)
-    chosen = section.estimated(k) & moved
+    chosen = peer_set.estimated(k) & moved
     if chosen.sum() < 2:
         return None
-    peer_means = section.estimate(own.mean, k, own_weight)
+    peer_means = peer_set.estimate(own.mean, k, own_weight)
     pairs = [
         optimise(
-            covariance.estimate(estimator, section, chosen, k, own_weight),
+            covariance.estimate(estimator, peer_set, chosen, k, own_weight),
             (peer_means if estimator in ("peer", "blend") else own.mean)[chosen],
         )
         for estimator in ESTIMATORS
     ]
-    safest, boldest = zip(*pairs, strict=True)
-    weights = np.array([*safest, *boldest, np.full(chosen.sum(), 1 / chosen.sum())])
+    minimum_variance, mean_variance = zip(*pairs, strict=True)
+    weights = np.array([*minimum_variance, *mean_variance, np.full(chosen.sum(), 1 / chosen.sum())])
     return Holdings(period, entities[chosen], weights, weights @ np.nan_to_num(later[:, chosen]).T)
 
 
@@ -66,12 +66,14 @@ def optimise(risks: Covariance, means: Floats) -> tuple[Floats, Floats]:
     ones, tilt = risks.solve(np.column_stack([np.ones(len(means)), means])).T
     if not ones.sum() * risks.variances.mean() > _NEGLIGIBLE:  # equal weights look riskless
         return equal, equal
-    safest = ones / ones.sum()
-    free = tilt - tilt.sum() * safest  # costs nothing, and is uncorrelated with `safest`
-    spare, risk = risks.risk(equal) - risks.risk(safest), risks.risk(free)
+    minimum_variance = ones / ones.sum()
+    free = (
+        tilt - tilt.sum() * minimum_variance
+    )  # costs nothing, and is uncorrelated with `minimum_variance`
+    spare, risk = risks.risk(equal) - risks.risk(minimum_variance), risks.risk(free)
     if spare <= 0 or risk <= _NEGLIGIBLE * risks.risk(tilt):
-        return safest, safest
-    return safest, safest + np.sqrt(spare / risk) * free
+        return minimum_variance, minimum_variance
+    return minimum_variance, minimum_variance + np.sqrt(spare / risk) * free
 
 
 @dataclass(eq=False)

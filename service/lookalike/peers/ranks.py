@@ -1,4 +1,4 @@
-"""Where each value stands in its own cross-section, from one sort and no search.
+"""Where each value stands in its own cross-peer_set, from one sort and no search.
 
 A key is a value's leading bits, then its place. NumPy sorts such integers with vector
 instructions, several times faster than it finds an order, and values whose leading bits are equal
@@ -7,9 +7,9 @@ are put right afterwards.
 
 import numpy as np
 
-from lookalike import threads
-from lookalike.compiled import kernel
-from lookalike.forecast.arrays import Floats, Ints
+from lookalike.arrays import Floats, Ints
+from lookalike.runtime import threads
+from lookalike.runtime.jit import kernel
 
 _LAST = np.iinfo(np.int64).max
 _CELLS_AT_ONCE = 2**16

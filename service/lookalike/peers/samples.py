@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from lookalike.compiled import kernel
-from lookalike.forecast.arrays import Floats, Ints
+from lookalike.arrays import Floats, Ints
+from lookalike.runtime.jit import kernel
 
 
 @dataclass(frozen=True, eq=False)

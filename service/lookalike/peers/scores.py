@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lookalike.evaluate.significance import diebold_mariano
-from lookalike.forecast.arrays import Floats
+from lookalike.arrays import Floats
 from lookalike.peers.losses import BENCHMARKS, COUNT, FIRST_BENCHMARK, MOMENTS, PEER
 from lookalike.specs.peers import Scores
+from lookalike.stats.significance import diebold_mariano
 
 _ROUNDING = 1e-12  # losses this close, in proportion, are equal
 

@@ -7,17 +7,19 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from lookalike import threads
+from lookalike.arrays import Floats
 from lookalike.errors import InvalidInputError
-from lookalike.forecast.arrays import Floats
 from lookalike.peers import scores
 from lookalike.peers.answers import check_size
-from lookalike.peers.dates import Setting, visit_all
 from lookalike.peers.losses import COUNT, MOMENTS
-from lookalike.peers.panel import Reading
+from lookalike.peers.panel import PanelColumns
 from lookalike.peers.periods import Walk, day
 from lookalike.peers.portfolios import KINDS, Ledger
-from lookalike.peers.verdicts import verdict
+from lookalike.peers.step import StudyPlan, run_dates
+from lookalike.peers.verdict import verdict
+from lookalike.report.results import Results
+from lookalike.runtime import threads
+from lookalike.runtime.runner import Runner, Shared
 from lookalike.search import Backend
 from lookalike.specs.peers import (
     KScores,
@@ -28,7 +30,6 @@ from lookalike.specs.peers import (
 )
 from lookalike.specs.times import from_micros
 from lookalike.tables import Table
-from lookalike.work import Evaluation, Runner, Shared
 
 _RETURNS_PER_THREAD = 10_000_000  # in the windows of one chunk: about a second's work
 _FEWEST_CHUNKS = 8
@@ -37,7 +38,7 @@ _SCRATCH_BYTES = 30 * 2**20
 
 def check(table: Table, request: PeerStudyRequest) -> None:
     """Raise now what is wrong with a request, so that a job need not start in order to fail."""
-    Reading.of(table, request)
+    PanelColumns.of(table, request)
     assert table.time is not None
     counted = table.frame[table.time].to_physical().alias("time").value_counts().sort("time")
     walk = Walk.of(request, counted["time"].to_numpy())
@@ -52,52 +53,52 @@ def check(table: Table, request: PeerStudyRequest) -> None:
 
 def study(
     table: Table, request: PeerStudyRequest, backend: Backend, runner: Runner
-) -> Evaluation[PeerStudyResult]:
+) -> Results[PeerStudyResult]:
     """Estimate at each date from what was known then, and score against what followed."""
     check(table, request)
-    rebuild = functools.partial(Setting.of, table, request)
-    setting = rebuild(backend)
-    chunks = _chunks(setting)
+    rebuild = functools.partial(StudyPlan.of, table, request)
+    plan = rebuild(backend)
+    chunks = _chunks(plan)
     # Once it has freed a block this large, glibc keeps each date's arrays for the next, where it
     # would otherwise return them to the system and fault them in again.
     np.empty(_SCRATCH_BYTES, np.uint8)
-    ledger = Ledger(np.zeros((len(KINDS), len(setting.panel.names))))
+    ledger = Ledger(np.zeros((len(KINDS), len(plan.panel.names))))
     losses, rows, device = [], [], "cpu"
     counts: Counter[str] = Counter()
-    for visit in chain.from_iterable(runner.map(visit_all, Shared(setting, rebuild), chunks)):
-        losses.append(visit.losses)
-        rows.append(visit.rows)
-        counts.update(vars(visit.coverage))
-        device = device if visit.device == "cpu" else visit.device
-        if visit.holdings is not None:
-            ledger.add(visit.holdings)
-    result = _result(setting, np.array(losses), ledger, StudyCoverage(**counts), device)
-    return Evaluation(result, pl.concat(rows))
+    for date in chain.from_iterable(runner.map(run_dates, Shared(plan, rebuild), chunks)):
+        losses.append(date.losses)
+        rows.append(date.rows)
+        counts.update(vars(date.coverage))
+        device = device if date.device == "cpu" else date.device
+        if date.holdings is not None:
+            ledger.add(date.holdings)
+    result = _result(plan, np.array(losses), ledger, StudyCoverage(**counts), device)
+    return Results(result, pl.concat(rows))
 
 
-def _chunks(setting: Setting) -> list[range]:
+def _chunks(plan: StudyPlan) -> list[range]:
     """Threads wait for each other at a chunk's end, but only there can the work be cancelled."""
-    periods, workers = setting.walk.periods, threads.count()
-    returns = int(np.diff(setting.panel.starts).max()) * setting.walk.lookback.window
+    periods, workers = plan.walk.periods, threads.count()
+    returns = int(np.diff(plan.panel.starts).max()) * plan.walk.lookback.window
     each = min(_RETURNS_PER_THREAD // returns, len(periods) // (_FEWEST_CHUNKS * workers))
     size = max(1, each) * workers
     return [periods[start : start + size] for start in range(0, len(periods), size)]
 
 
 def _result(
-    setting: Setting, losses: Floats, ledger: Ledger, coverage: StudyCoverage, device: str
+    plan: StudyPlan, losses: Floats, ledger: Ledger, coverage: StudyCoverage, device: str
 ) -> PeerStudyResult:
     """`losses` are (dates, ks, moments, 5)."""
-    request, walk, times = setting.request, setting.walk, setting.panel.times
+    request, walk, times = plan.request, plan.walk, plan.panel.times
     scored = losses[:, 0, 0, COUNT] > 0
     if not scored.any():
-        raise _nothing_scored(setting, coverage)
+        raise _nothing_scored(plan, coverage)
     first = losses[scored, 0]
     dates = [from_micros(time) for time in times[walk.periods][scored]]
     r2_os, p_value = scores.r2_os(first), scores.p_values(first, -(-walk.horizon // walk.step))
     portfolios = ledger.scores(walk.lookback.periods_per_year)
     return PeerStudyResult(
-        verdict=verdict(r2_os, p_value, portfolios, _caveats(setting, len(dates), coverage)),
+        verdict=verdict(r2_os, p_value, portfolios, _caveats(plan, len(dates), coverage)),
         r2_os=r2_os,
         relative_mse=scores.relative_mse(first),
         p_value=p_value,
@@ -131,8 +132,8 @@ def _by_year(losses: Floats, years: list[int]) -> list[YearScores]:
     ]
 
 
-def _caveats(setting: Setting, dates: int, coverage: StudyCoverage) -> list[str]:
-    request, walk, notes = setting.request, setting.walk, []
+def _caveats(plan: StudyPlan, dates: int, coverage: StudyCoverage) -> list[str]:
+    request, walk, notes = plan.request, plan.walk, []
     if not coverage.no_outcome and not coverage.partial_outcome and walk.horizon > 1:
         notes.append(
             "No entity left the panel during a horizon. If it holds only survivors, the scores "
@@ -152,12 +153,12 @@ def _caveats(setting: Setting, dates: int, coverage: StudyCoverage) -> list[str]
     return notes
 
 
-def _nothing_scored(setting: Setting, coverage: StudyCoverage) -> InvalidInputError:
-    walk, times = setting.walk, setting.panel.times
+def _nothing_scored(plan: StudyPlan, coverage: StudyCoverage) -> InvalidInputError:
+    walk, times = plan.walk, plan.panel.times
     return InvalidInputError(
         f"Nothing could be scored from {day(times[walk.periods[0]])} to "
         f"{day(times[walk.periods[-1]])}. Of {coverage.entities:,} rows, "
-        f"{coverage.too_few_peers:,} had fewer than k={setting.request.ks[0]} others with "
+        f"{coverage.too_few_peers:,} had fewer than k={plan.request.ks[0]} others with "
         f"{walk.lookback.min_periods} returns, {coverage.no_group:,} no group, "
         f"{coverage.short_history:,} too short a history and {coverage.no_outcome:,} no later "
         "return; lower k or `min_periods`, and check that entities share their times."

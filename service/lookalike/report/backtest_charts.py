@@ -4,17 +4,17 @@ from collections import defaultdict
 
 import polars as pl
 
-from lookalike.evaluate import panels
-from lookalike.forecast.series import as_keys
+from lookalike.frames.series import as_keys
 from lookalike.report import backtest_tables as tables
 from lookalike.report.charts import BLUE, INK, MUTED, Chart, Trace, axis, band, bars, chart, line
 from lookalike.specs.backtests import BacktestResult, Candidate, Classes
+from lookalike.stats import ranking as panels
 
 _POINTS = 1200
 _AVERAGES = 120
 _GROUPS = 10
 _DOTS = {"mode": "lines+markers"}
-_MOST_LINES = 8
+_MAX_LINES = 8
 _MEANS = pl.col("prediction", "target").mean()
 
 
@@ -54,7 +54,9 @@ def leads(rows: pl.DataFrame, result: BacktestResult) -> list[Chart]:
         path = _thinned(rows.select("time", lead=lead).unique("time", keep="last").sort("time"))
         trace = line(None, path["time"], path["lead"], BLUE, fill="tozeroy")
         trace["fillcolor"] = "rgba(31,95,191,0.1)"
-        charts.append(chart(tables.rival(key, result), [trace], axis(), axis("", ".3~r"), 220))
+        charts.append(
+            chart(tables.benchmark_title(key, result), [trace], axis(), axis("", ".3~r"), 220)
+        )
     return charts
 
 
@@ -79,7 +81,7 @@ def against_k(result: BacktestResult) -> Chart:
     for one in result.candidates or []:
         lines["; ".join(tables.setting(one, name) for name in fields) or "In-sample"].append(one)
     traces = []
-    for name, tried in list(lines.items())[:_MOST_LINES]:
+    for name, tried in list(lines.items())[:_MAX_LINES]:
         tried.sort(key=lambda one: one.k)
         ks, scores = [one.k for one in tried], [one.r2_os for one in tried]
         traces.append(line(name[:60], ks, scores, None, 1.8, "solid", **_DOTS))
@@ -87,7 +89,7 @@ def against_k(result: BacktestResult) -> Chart:
     traces.append(line("Tuned, out of sample", ks, tuned, INK, 1.4, "dash"))
     traces[-1] |= _DOTS if len(ks) == 1 else {}
     x = axis("k", type="log", tickvals=ks if len(ks) <= 15 else None)
-    y = axis(f"Against {tables.rival('mean', result).lower()}", ".3~r")
+    y = axis(f"Against {tables.benchmark_title('mean', result).lower()}", ".3~r")
     return chart("", traces, x, y)
 
 
@@ -119,7 +121,9 @@ def years(result: BacktestResult) -> Chart:
     scores = [one.r2_os["mean"] for one in result.by_year]
     trace = bars(None, [one.year for one in result.by_year], scores)
     x = axis("", "d", dtick=1 if len(scores) <= 20 else None)
-    title = f"{tables.skill_name(result)} against the {tables.rival('mean', result).lower()}"
+    title = (
+        f"{tables.skill_name(result)} against the {tables.benchmark_title('mean', result).lower()}"
+    )
     # A year of a few calm rows can score far below zero, which would flatten every other bar.
     known = [score for score in scores if score is not None]
     cut = min(known, default=0) < -1

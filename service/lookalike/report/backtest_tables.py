@@ -2,9 +2,9 @@
 
 import json
 
-from lookalike.evaluate.verdicts import beats, benchmark_name
+from lookalike.backtest.verdict import beats, benchmark_name
 from lookalike.report import words
-from lookalike.report.page import Cell, Table
+from lookalike.report.page import Cell, TextTable
 from lookalike.specs.backtests import Accuracy, BacktestResult, Candidate, Classes
 
 _GRID_FIELDS = ("k", "weights", "scaler", "metric", "features")
@@ -28,12 +28,12 @@ def skill_name(result: BacktestResult) -> str:
     return "Out-of-sample R²" if result.classes is None else "Brier skill"
 
 
-def rival(key: str, result: BacktestResult) -> str:
+def benchmark_title(key: str, result: BacktestResult) -> str:
     """A benchmark's name, for a heading."""
     return benchmark_name(key, result.task).removeprefix("the ").capitalize()
 
 
-def comparison(result: BacktestResult) -> Table:
+def comparison(result: BacktestResult) -> TextTable:
     """The model and each benchmark: their errors, and how the model fared against each."""
     if result.classes is not None:
         measures = {"Accuracy": "accuracy", "Brier": "brier", "Log loss": "log_loss"}
@@ -54,12 +54,12 @@ def comparison(result: BacktestResult) -> Table:
     for key, one in result.benchmarks.items():
         p_value = words.p_value(result.p_value[key])
         fared: list[str | Cell] = [_score(result.r2_os[key]), p_value, _outcome(result, key)]
-        rows.append([rival(key, result), *errors(one), *fared])
+        rows.append([benchmark_title(key, result), *errors(one), *fared])
     skill = "Model's R²" if result.classes is None else "Model's skill"
-    return Table(["Forecaster", *measures, skill, "p-value", "Result"], rows)
+    return TextTable(["Forecaster", *measures, skill, "p-value", "Result"], rows)
 
 
-def candidates(result: BacktestResult) -> Table:
+def candidates(result: BacktestResult) -> TextTable:
     """Best first, by the settings that differ among them."""
     tried, fields = result.candidates or [], ["k", *varied(result)]
     partial = any(one.answered < 1 for one in tried)
@@ -74,7 +74,7 @@ def candidates(result: BacktestResult) -> Table:
     ]
     score = "R²" if result.classes is None else "Brier skill"
     header = [*fields, f"In-sample {score}", "Picked by tuning", *(["Answered"] * partial)]
-    return Table(header, rows, text_columns=len(fields))
+    return TextTable(header, rows, text_columns=len(fields))
 
 
 def varied(result: BacktestResult) -> list[str]:
@@ -87,7 +87,7 @@ def setting(candidate: Candidate, name: str) -> str:
     return ", ".join(candidate.features) if name == "features" else str(getattr(candidate, name))
 
 
-def ranking(result: BacktestResult) -> Table:
+def ranking(result: BacktestResult) -> TextTable:
     panel = result.panel
     assert panel is not None
     spread = words.number(panel.decile_spread, "+.3g")
@@ -95,26 +95,28 @@ def ranking(result: BacktestResult) -> Table:
         ["Rank IC", words.signed(panel.rank_ic), words.number(panel.rank_ic_t, ".2f")],
         ["Decile spread", spread, words.number(panel.decile_spread_t, ".2f")],
     ]
-    return Table([f"Over {panel.times:,} times", "Mean", "t-statistic"], rows)
+    return TextTable([f"Over {panel.times:,} times", "Mean", "t-statistic"], rows)
 
 
-def confusion(classes: Classes) -> Table:
+def confusion(classes: Classes) -> TextTable:
     rows = [
         [name, *(f"{count:,}" for count in counts)]
         for name, counts in zip(classes.names, classes.confusion, strict=True)
     ]
-    return Table(["Outcome", *(f"Forecast {name}" for name in classes.names)], rows)
+    return TextTable(["Outcome", *(f"Forecast {name}" for name in classes.names)], rows)
 
 
-def years(result: BacktestResult) -> Table:
+def years(result: BacktestResult) -> TextTable:
     rows: list[list[str | Cell]] = [
         [str(one.year), f"{one.rows:,}", *map(_score, one.r2_os.values())]
         for one in reversed(result.by_year)
     ]
-    return Table(["Year", "Forecasts", *(rival(key, result) for key in result.r2_os)], rows)
+    return TextTable(
+        ["Year", "Forecasts", *(benchmark_title(key, result) for key in result.r2_os)], rows
+    )
 
 
-def settings(result: BacktestResult) -> Table:
+def settings(result: BacktestResult) -> TextTable:
     spec = result.spec.model_dump(mode="json")
     chosen = result.spec.model_dump(exclude_defaults=True).keys() | _ALWAYS_SHOWN
     shown = {name: value for name, value in spec.items() if name in chosen}
@@ -124,7 +126,7 @@ def settings(result: BacktestResult) -> Table:
         [name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)]
         for name, value in shown.items()
     ]
-    return Table(["Setting", "Value"], rows, text_columns=2)
+    return TextTable(["Setting", "Value"], rows, text_columns=2)
 
 
 def _score(r2: float | None) -> Cell:

@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from lookalike.evaluate.verdicts import benchmark_name
+from lookalike.backtest.verdict import benchmark_name
 from lookalike.report import backtest_charts as charts
 from lookalike.report import backtest_tables as tables
 from lookalike.report import words
-from lookalike.report.page import Figure, Page, Section, to_html
+from lookalike.report.page import Figure, Report, Section, to_html
 from lookalike.specs.backtests import BacktestResult
 
 
@@ -24,7 +24,7 @@ def render(result: BacktestResult, rows: pl.DataFrame) -> str:
     ]
     title = f"Backtest of {result.target}"
     title += f" on {result.spec.dataset}" if result.spec.dataset else ""
-    return to_html(Page(title, tables.scope(result), result.verdict, _figures(result), sections))
+    return to_html(Report(title, tables.scope(result), result.verdict, _figures(result), sections))
 
 
 def _figures(result: BacktestResult) -> list[Figure]:

@@ -35,7 +35,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """The first `text_columns` are set left and may wrap; the others are figures."""
 
     header: Sequence[str]
@@ -50,7 +50,7 @@ class Section:
     title: str
     note: str = ""
     charts: Sequence[Chart] = ()
-    tables: Sequence[Table] = ()
+    tables: Sequence[TextTable] = ()
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Page:
+class Report:
     title: str
     subtitle: str
     verdict: Verdict
@@ -71,7 +71,7 @@ class Page:
     sections: Sequence[Section]
 
 
-def to_html(page: Page) -> str:
+def to_html(page: Report) -> str:
     """One document that loads nothing and may run no script but its own."""
     template, (allowed, _) = _TEMPLATES.get_template("page.html"), policy_sources()
     parts = {"scripts": _scripts(), "style": _own("page.css"), "allowed": allowed}

@@ -16,7 +16,7 @@ from lookalike.specs.peers import (
 )
 
 GROUPS = 10
-_RIVALS: dict[Benchmark, str] = {"own": SERIES[1], "grand_mean": SERIES[4]}
+_BENCHMARKS: dict[Benchmark, str] = {"own": SERIES[1], "grand_mean": SERIES[4]}
 _COLORS = {"peer": SERIES[0], "blend": SERIES[4], "sample": SERIES[1], "ledoit_wolf": SERIES[3]}
 
 
@@ -31,7 +31,7 @@ def by_year(result: PeerStudyResult) -> list[Chart]:
                 [one.r2_os[moment][name] for one in result.by_year],
                 color,
             )
-            for name, color in _RIVALS.items()
+            for name, color in _BENCHMARKS.items()
         ]
         charts.append(chart(f"R² of {moment}", traces, x, axis(ticks=".2~f"), height=260))
     sizes = bars(None, years, [one.scored / one.dates for one in result.by_year], MUTED)

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 
-from lookalike.evaluate.significance import LEVEL
 from lookalike.report import words
-from lookalike.report.page import Cell, Table
+from lookalike.report.page import Cell, TextTable
 from lookalike.specs.peers import (
     BENCHMARK_NAMES,
     ESTIMATOR_NAMES,
@@ -14,8 +13,9 @@ from lookalike.specs.peers import (
     PeerStudyResult,
     Scores,
 )
+from lookalike.stats.significance import LEVEL
 
-_RIVALS: dict[Benchmark, str] = {"own": "own", "grand_mean": "grand"}
+_BENCHMARKS: dict[Benchmark, str] = {"own": "own", "grand_mean": "grand"}
 _SHORT: dict[Moments, str] = {"mean": "Mean", "volatility": "Vol.", "covariance": "Cov."}
 
 
@@ -27,7 +27,7 @@ def scope(result: PeerStudyResult) -> str:
     )
 
 
-def scores(result: PeerStudyResult) -> Table:
+def scores(result: PeerStudyResult) -> TextTable:
     rows: list[list[str | Cell]] = [
         [
             moment.capitalize() if name == "own" else "",
@@ -42,18 +42,18 @@ def scores(result: PeerStudyResult) -> Table:
         for name, r2 in result.r2_os[moment].items()
     ]
     header = ["Estimate", "Against", "Peers", "R²", "Rel. MSE", "p-value", "Dates won"]
-    return Table(header, rows, text_columns=3)
+    return TextTable(header, rows, text_columns=3)
 
 
-def years(result: PeerStudyResult) -> Table:
+def years(result: PeerStudyResult) -> TextTable:
     return _grid("Year", {one.year: one.r2_os for one in result.by_year}, result.moments)
 
 
-def ks(result: PeerStudyResult) -> Table:
+def ks(result: PeerStudyResult) -> TextTable:
     return _grid("k", {one.k: one.r2_os for one in result.by_k}, result.moments)
 
 
-def portfolios(result: PeerStudyResult) -> Table:
+def portfolios(result: PeerStudyResult) -> TextTable:
     rows = [
         [
             STRATEGY_NAMES[one.strategy].capitalize() if one.estimator in ("peer", None) else "",
@@ -67,10 +67,10 @@ def portfolios(result: PeerStudyResult) -> Table:
         for one in result.portfolios
     ]
     header = ["Portfolio", "Estimates", "Volatility", "Mean", "Sharpe", "Turnover", "Leverage"]
-    return Table(header, rows, text_columns=2)
+    return TextTable(header, rows, text_columns=2)
 
 
-def coverage(result: PeerStudyResult) -> Table:
+def coverage(result: PeerStudyResult) -> TextTable:
     """Causes that never arose are not listed."""
     counts = result.coverage
     rows = {
@@ -84,10 +84,10 @@ def coverage(result: PeerStudyResult) -> Table:
         "Missing features that took the middle value": counts.filled_cells,
         "Estimates for which every feature was missing": counts.no_features,
     }
-    return Table(["Coverage", "Count"], [[name, f"{n:,}"] for name, n in rows.items() if n])
+    return TextTable(["Coverage", "Count"], [[name, f"{n:,}"] for name, n in rows.items() if n])
 
 
-def settings(result: PeerStudyResult) -> Table:
+def settings(result: PeerStudyResult) -> TextTable:
     request = result.request
     weights = " and feature weights" if request.feature_weights else ""
     pool = f"the same {request.within}" if request.within else "the whole cross-section"
@@ -102,7 +102,7 @@ def settings(result: PeerStudyResult) -> Table:
         f"its weight in a peer estimate is {request.own_weight:g}",
         "Dates": f"every {result.step:,} periods, with a horizon of {result.horizon:,}",
     }
-    return Table(["Setting", "Value"], list(rows.items()), text_columns=2)
+    return TextTable(["Setting", "Value"], list(rows.items()), text_columns=2)
 
 
 def _outcome(r2: float | None, p_value: float | None) -> Cell:
@@ -117,10 +117,21 @@ def _cell(r2: float | None) -> Cell:
     return Cell(words.signed(r2), words.tone(r2 and round(r2, 3)))
 
 
-def _grid(name: str, scores: Mapping[int, Scores], moments: list[Moments]) -> Table:
-    header = [f"{_SHORT[moment]} v {rival}" for moment in moments for rival in _RIVALS.values()]
+def _grid(name: str, scores: Mapping[int, Scores], moments: list[Moments]) -> TextTable:
+    header = [
+        f"{_SHORT[moment]} v {benchmark}"
+        for moment in moments
+        for benchmark in _BENCHMARKS.values()
+    ]
     rows: list[list[str | Cell]] = [
-        [str(key), *(_cell(scores[key][moment][rival]) for moment in moments for rival in _RIVALS)]
+        [
+            str(key),
+            *(
+                _cell(scores[key][moment][benchmark])
+                for moment in moments
+                for benchmark in _BENCHMARKS
+            ),
+        ]
         for key in sorted(scores)
     ]
-    return Table([name, *header], rows)
+    return TextTable([name, *header], rows)

@@ -5,7 +5,7 @@ import polars as pl
 from lookalike.report import peer_charts as charts
 from lookalike.report import peer_tables as tables
 from lookalike.report import words
-from lookalike.report.page import Figure, Page, Section, to_html
+from lookalike.report.page import Figure, Report, Section, to_html
 from lookalike.specs.peers import BENCHMARK_NAMES, PeerStudyResult
 
 _SCORES = (
@@ -49,7 +49,7 @@ def render(result: PeerStudyResult, rows: pl.DataFrame) -> str:
         Section("Settings", tables=[tables.settings(result)]),
     ]
     figures = _figures(result, rows)
-    return to_html(Page("Peer study", tables.scope(result), result.verdict, figures, sections))
+    return to_html(Report("Peer study", tables.scope(result), result.verdict, figures, sections))
 
 
 def _figures(result: PeerStudyResult, rows: pl.DataFrame) -> list[Figure]:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lookalike import threads
 from lookalike.errors import DeviceError
+from lookalike.runtime import threads
 from lookalike.search import routes
 from lookalike.search.engine import Route
 from lookalike.search.index import Index

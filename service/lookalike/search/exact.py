@@ -9,8 +9,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from lookalike import threads
-from lookalike.compiled import inlined, kernel, leaf
+from lookalike.runtime import threads
+from lookalike.runtime.jit import inlined, kernel, leaf
 from lookalike.search.metric import Floats, Integers, Metric
 from lookalike.search.queries import Found, Queries, narrow, share, useful_threads
 

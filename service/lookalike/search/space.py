@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lookalike import threads
-from lookalike.compiled import kernel
+from lookalike.runtime import threads
+from lookalike.runtime.jit import kernel
 from lookalike.search.metric import Floats, Integers, Metric, Singles
 from lookalike.search.queries import Queries
 

@@ -11,15 +11,16 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from lookalike import cluster
 from lookalike.errors import BusyError, LookalikeError, StorageError
+from lookalike.report.results import Results
+from lookalike.runtime import cluster
+from lookalike.runtime.runner import CancelledError, Runner
 from lookalike.specs.jobs import Job, JobInfo, Kind
 from lookalike.specs.replies import Problem
 from lookalike.store.datasets import Revision
 from lookalike.store.jobs import INTERRUPTED, Jobs
-from lookalike.work import CancelledError, Evaluation, Runner
 
-Work = Callable[[Runner], Evaluation[Any]]
+Work = Callable[[Runner], Results[Any]]
 
 _logger = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from fastapi import Request
 
-from lookalike import cluster, threads
-from lookalike.cache import Cache
+from lookalike.runtime import cluster, threads
+from lookalike.runtime.cache import Cache
 from lookalike.search import Backend
 from lookalike.server.jobs import Queue
 from lookalike.server.limits import Budget

@@ -8,9 +8,9 @@ from pydantic import AfterValidator, ByteSize, Field, PositiveInt, SecretStr, Va
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from lookalike.errors import InvalidInputError
-from lookalike.forecast.answers import MOST_LISTED
-from lookalike.specs.backtests import MOST_CANDIDATES
+from lookalike.specs.backtests import MAX_CANDIDATES
 from lookalike.specs.datasets import ReadLimits
+from lookalike.specs.models import MAX_LISTED
 from lookalike.specs.settings import Compute
 from lookalike.specs.validation import explain
 
@@ -48,8 +48,8 @@ class Settings(BaseSettings, Compute):
     max_in_flight_bytes: ByteSize = ByteSize(4 * 2**30)
     max_staged_bytes: ByteSize = ByteSize(16 * 2**30)
     max_neighbors: PositiveInt = 10**9
-    max_listed: int = Field(default=MOST_LISTED, ge=1, le=MOST_LISTED)
-    max_candidates: int = Field(default=MOST_CANDIDATES, ge=1, le=MOST_CANDIDATES)
+    max_listed: int = Field(default=MAX_LISTED, ge=1, le=MAX_LISTED)
+    max_candidates: int = Field(default=MAX_CANDIDATES, ge=1, le=MAX_CANDIDATES)
     max_requests: PositiveInt = 256
     max_jobs: PositiveInt = 64
 

@@ -12,7 +12,7 @@ from lookalike.specs.requests import Piece
 from lookalike.store.database import disk_errors
 
 _IDLE_SECONDS = 300.0
-_MOST_UPLOADS = 64  # each is an open file
+_MAX_UPLOADS = 64  # each is an open file
 
 
 @dataclass
@@ -86,7 +86,7 @@ class Uploads:
                 "in parts, or raise LOOKALIKE_MAX_DECODED_BYTES."
             )
         others = sum(upload.size for upload in self._open.values())
-        if len(self._open) >= _MOST_UPLOADS or (
+        if len(self._open) >= _MAX_UPLOADS or (
             others and others + size > settings.max_staged_bytes
         ):
             raise BusyError(

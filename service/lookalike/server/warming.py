@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lookalike import evaluate, forecast, peers, tables
-from lookalike.cache import Cache
+from lookalike import backtest, forecast, peers, tables
 from lookalike.peers import demo
+from lookalike.runtime.cache import Cache
+from lookalike.runtime.runner import LocalRunner
 from lookalike.search import Backend, Index, Metric
 from lookalike.search.cpu.mutual import Mutual
 from lookalike.specs.backtests import BacktestRequest
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.models import ModelSpec, States
 from lookalike.specs.peers import PeersRequest, PeerStudyRequest
-from lookalike.work import LocalRunner
 
 _BARS = 120
 _BACKTESTED: tuple[dict[str, Any], ...] = ({}, {"target": "forward_direction"})
@@ -40,7 +40,7 @@ def _forecasts(backend: Backend) -> None:
         fitted = forecast.fit(table, ModelSpec(**usual | changes), backend, Cache())
         forecast.predict(fitted)
         if changes in _BACKTESTED:
-            evaluate.backtest(fitted, BacktestRequest(), LocalRunner())
+            backtest.run(fitted, BacktestRequest(), LocalRunner())
 
 
 def _peers(backend: Backend) -> None:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from lookalike.specs.models import Forecast, Label, Neighbor
 from lookalike.specs.times import Moment
 
-MOST_ANALOGUES = 2000
+MAX_ANALOGUES = 2000
 
 
 class AnaloguesRequest(BaseModel):
@@ -20,7 +20,7 @@ class AnaloguesRequest(BaseModel):
         default=None, description="By default the first one that has a state at that time."
     )
     k: int | None = Field(
-        default=None, ge=1, le=MOST_ANALOGUES, description="Instead of the model's k."
+        default=None, ge=1, le=MAX_ANALOGUES, description="Instead of the model's k."
     )
     version: int | None = Field(default=None, ge=1, description="Instead of the newest version.")
 

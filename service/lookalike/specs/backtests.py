@@ -7,7 +7,7 @@ from typing import Annotated, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from lookalike.specs.models import (
-    MOST_FEATURES,
+    MAX_FEATURES,
     MetricName,
     ModelSpec,
     Neighbors,
@@ -17,10 +17,10 @@ from lookalike.specs.models import (
 )
 from lookalike.specs.times import Moment
 
-MOST_CANDIDATES = 500
-MOST_SEARCHES = 32  # each holds its own copy of the model's rows
+MAX_CANDIDATES = 500
+MAX_SEARCHES = 32  # each holds its own copy of the model's rows
 
-_Features = Annotated[list[str], Field(min_length=1, max_length=MOST_FEATURES)]
+_Features = Annotated[list[str], Field(min_length=1, max_length=MAX_FEATURES)]
 
 
 class Grid(BaseModel):
@@ -42,10 +42,10 @@ class Grid(BaseModel):
     def _check_size(self) -> Self:
         searches = math.prod(len(some or [0]) for some in (self.scaler, self.metric, self.features))
         candidates = self.candidates
-        if candidates > MOST_CANDIDATES or searches > MOST_SEARCHES:
+        if candidates > MAX_CANDIDATES or searches > MAX_SEARCHES:
             raise ValueError(
                 f"The grid has {candidates:,} candidates in {searches:,} combinations of scaler, "
-                f"metric and features, but the limits are {MOST_CANDIDATES} and {MOST_SEARCHES}; "
+                f"metric and features, but the limits are {MAX_CANDIDATES} and {MAX_SEARCHES}; "
                 "list fewer."
             )
         return self

@@ -15,11 +15,12 @@ Weights = Literal["uniform", "distance"]
 Aggregation = Literal["mean", "median"]
 Label = str | bool | int | float
 
-MOST_FEATURES = 4096
-MOST_BARS = 100_000_000
-MOST_NEIGHBORS = 1_000_000
-Neighbors = Annotated[int, Field(ge=1, le=MOST_NEIGHBORS, strict=True)]
-Bars = Annotated[int, Field(ge=0, le=MOST_BARS, strict=True)]
+MAX_FEATURES = 4096
+MAX_BARS = 100_000_000
+MAX_NEIGHBORS = 1_000_000
+MAX_LISTED = 20_000_000  # neighbours in one reply
+Neighbors = Annotated[int, Field(ge=1, le=MAX_NEIGHBORS, strict=True)]
+Bars = Annotated[int, Field(ge=0, le=MAX_BARS, strict=True)]
 _Weight = Annotated[float, Field(ge=0, le=1e50)]
 FeatureWeights = Annotated[
     dict[str, _Weight] | list[_Weight] | None,
@@ -59,7 +60,7 @@ class _ModelFields(_Strict):
     features: list[str] | None = Field(
         None,
         min_length=1,
-        max_length=MOST_FEATURES,
+        max_length=MAX_FEATURES,
         description="The columns that describe a state. Optional with `states`.",
     )
     target: str | None = Field(

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from lookalike.specs.backtests import Verdict
 from lookalike.specs.models import (
-    MOST_FEATURES,
+    MAX_FEATURES,
     Bars,
     FeatureWeights,
     Matrix,
@@ -56,7 +56,7 @@ class PeerSpec(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     features: list[str] = Field(
-        min_length=1, max_length=MOST_FEATURES, description="The characteristics to compare."
+        min_length=1, max_length=MAX_FEATURES, description="The characteristics to compare."
     )
     lags: dict[str, Bars] = Field({}, description="Read a feature from that many rows earlier.")
     within: str | None = Field(

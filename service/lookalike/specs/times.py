@@ -11,6 +11,7 @@ from pydantic_core import CoreSchema, core_schema
 
 from lookalike.errors import InvalidInputError
 
+ISO_TIME = "%Y-%m-%dT%H:%M:%S%.fZ"  # how replies and messages write a time
 DAY = 86_400_000_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MONTHS = {"y": 12, "mo": 1}

@@ -13,7 +13,7 @@ from lookalike.errors import InvalidInputError
 
 M = TypeVar("M", bound=BaseModel)
 
-_MOST_SHOWN = 5
+_MAX_SHOWN = 5
 _CHOICE = "\0"  # stands in a finding's place for one of a field's types, in lieu of pydantic's name
 
 
@@ -71,7 +71,7 @@ def _terse(schema: Any) -> Any:
 def explain(findings: Sequence[Mapping[str, Any]]) -> str:
     by_field = groupby(findings, key=lambda finding: tuple(finding["loc"][:1]))
     meant = [finding for _, some in by_field for finding in _of_the_type_meant(list(some))]
-    return " ".join(dict.fromkeys(map(_sentence, meant[:_MOST_SHOWN])))
+    return " ".join(dict.fromkeys(map(_sentence, meant[:_MAX_SHOWN])))
 
 
 def _of_the_type_meant(findings: list[Mapping[str, Any]]) -> list[Mapping[str, Any]]:

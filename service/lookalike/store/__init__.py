@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lookalike.cache import Cache
+from lookalike.runtime.cache import Cache
 from lookalike.search import Backend
 from lookalike.store.database import Database
 from lookalike.store.datasets import Datasets

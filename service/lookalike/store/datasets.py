@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 import polars as pl
 
 from lookalike import tables
-from lookalike.cache import Cache
 from lookalike.errors import ConflictError, NotFoundError, StorageError
+from lookalike.runtime.cache import Cache
 from lookalike.specs.names import check_name
 from lookalike.specs.replies import Appended, DatasetInfo
 from lookalike.store import log

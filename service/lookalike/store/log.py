@@ -17,13 +17,13 @@ from lookalike.store.database import Database, disk_errors
 FIRST_UPLOAD = -1  # where its piece starts; the log proper starts at 0
 
 _SMALL_BYTES = 256 * 1024  # a piece up to this size waits in the catalogue
-_MOST_WAITING = 64  # pieces in the catalogue, per dataset
+_MAX_WAITING = 64  # pieces in the catalogue, per dataset
 _LARGEST_JOINED = 65_536  # rows; compaction never rewrites more than this from files
 _REMEDY = "upload the dataset again with replace=true and refit"
 
 
 @dataclass(frozen=True)
-class Piece:
+class Segment:
     """Rows that are ready to be committed."""
 
     checksum: int
@@ -38,17 +38,17 @@ class Piece:
 
 
 @contextmanager
-def new_piece(database: Database, rows: pl.DataFrame, may_wait: bool = False) -> Iterator[Piece]:
+def new_piece(database: Database, rows: pl.DataFrame, may_wait: bool = False) -> Iterator[Segment]:
     """Record the piece inside this block. With `may_wait`, a few rows make no file."""
     if may_wait and rows.estimated_size() <= _SMALL_BYTES:
         content = tables.write(rows, tables.ARROW)
-        yield Piece(zlib.crc32(content), None, content)
+        yield Segment(zlib.crc32(content), None, content)
     else:
         # Measured values barely compress, and LZ4 reads several times faster than Zstandard.
         rows.write_parquet(out := io.BytesIO(), compression="lz4", statistics=False)
         content = out.getvalue()
         with database.new_file(content, ".parquet") as name:
-            yield Piece(zlib.crc32(content), name, None)
+            yield Segment(zlib.crc32(content), name, None)
 
 
 def read(database: Database, dataset: int, start: int, stop: int) -> list[pl.DataFrame]:
@@ -84,7 +84,7 @@ def compact(database: Database, dataset: int) -> None:
     waiting, start = database.query(
         "SELECT count(*), min(start) FROM pieces WHERE dataset = ? AND file IS NULL", dataset
     )[0]
-    if waiting < _MOST_WAITING:
+    if waiting < _MAX_WAITING:
         return
     pieces = database.query(
         "SELECT start, stop, file FROM pieces WHERE dataset = ? AND start >= 0 ORDER BY start DESC",

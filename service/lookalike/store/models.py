@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from lookalike import forecast
-from lookalike.cache import Cache
 from lookalike.errors import InvalidInputError, NotFoundError
+from lookalike.runtime.cache import Cache
 from lookalike.search import Backend
 from lookalike.specs.models import ModelSpec, RefitRequest
 from lookalike.specs.names import check_name

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 
-from lookalike.cache import Cache, V
+from lookalike.runtime.cache import Cache, V
 
 
 class Share(Cache):

@@ -1,8 +1,8 @@
 """Files and frames to typed tables, appends to them, and frames back to bytes."""
 
-from lookalike.tables.market import MarketColumns, read_market_file
 from lookalike.tables.merging import Merge, apply, merge
-from lookalike.tables.reading import from_frame, read, read_times
+from lookalike.tables.readers.market import MarketColumns, read_market_file
+from lookalike.tables.readers.reading import from_frame, read, read_times
 from lookalike.tables.table import Table
 from lookalike.tables.writing import ARROW, CSV, JSON, MEDIA_TYPES, PARQUET, write
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from lookalike.errors import ConflictError, InvalidInputError
+from lookalike.errors import ConflictError, InvalidInputError, quoted
 from lookalike.specs.times import Span
 from lookalike.tables.spans import shift
-from lookalike.tables.table import POSITION, Table, describe_key, quoted
+from lookalike.tables.table import POSITION, Table, describe_key
 
 _LARGEST_JOINED_CHUNK = 65_536  # rows; an append never copies more stored rows than this
 

@@ -7,8 +7,9 @@ from difflib import get_close_matches
 
 import polars as pl
 
-from lookalike.errors import InvalidInputError
+from lookalike.errors import InvalidInputError, listed, quoted
 from lookalike.specs.datasets import ColumnInfo, ColumnType
+from lookalike.specs.times import ISO_TIME
 
 TIME = pl.Datetime("us", "UTC")
 DTYPES: dict[ColumnType, pl.DataType] = {
@@ -17,7 +18,6 @@ DTYPES: dict[ColumnType, pl.DataType] = {
     "time": TIME,
     "boolean": pl.Boolean(),
 }
-ISO_TIME = "%Y-%m-%dT%H:%M:%S%.fZ"  # how replies and messages write a time
 POSITION = "__row__"  # the column of a delta that says where each row goes
 
 
@@ -83,18 +83,6 @@ def resolve(name: str, names: Sequence[str]) -> str:
     near = [other for other in names if fold(other) in close]
     advice = f"did you mean {listed(near)}?" if near else f"the columns are {listed(names)}."
     raise InvalidInputError(f"There is no column {quoted(name)}; {advice}")
-
-
-def quoted(value: object) -> str:
-    """A user's text for a message, short and on one line."""
-    text = str(value)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def listed(names: Sequence[str]) -> str:
-    """The first names of a list, for a message."""
-    shown = ", ".join(quoted(name) for name in names[:20])
-    return shown if len(names) <= 20 else f"{shown} and {len(names) - 20} more"
 
 
 def describe_key(frame: pl.DataFrame, key: Sequence[str]) -> str:

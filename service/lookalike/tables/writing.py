@@ -5,9 +5,9 @@ import io
 import polars as pl
 import polars.selectors as cs
 
-from lookalike.errors import InvalidInputError
+from lookalike.errors import InvalidInputError, listed, quoted
 from lookalike.specs import replies
-from lookalike.tables.table import ISO_TIME, listed, quoted
+from lookalike.specs.times import ISO_TIME
 
 JSON = "application/json"
 CSV = "text/csv"

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from lookalike.compiled import kernel, leaf
+from lookalike.runtime.jit import kernel, leaf
 from lookalike.search.backend import Backend
 from lookalike.search.cpu.shortlist import aligned
 from lookalike.search.cpu.tile import BLOCK, QUERIES, lowest_bit, score_tile
@@ -20,7 +20,7 @@ from lookalike.search.space import Batch, Rounding, Space, float32_rounding
 
 _FEWEST_ROWS = 2000
 _FEWEST_FEATURES = 24  # With fewer, keeping the best rows costs more than scoring them.
-_MOST_NEIGHBORS = 40
+_MAX_NEIGHBORS = 40
 _SPARE = 3  # Candidates beyond k, so that the proof has a gap to work with.
 _EMPTY = 0x7F800000_FFFFFFFF  # A key is a score's bits, then a row: here infinity and -1.
 _TILES_AT_ONCE = 100  # Their queries stay in the L2 cache while every block meets them.
@@ -39,7 +39,7 @@ class Mutual:
 
     def route(self, work: int, features: int, rows: int, searched: int) -> Route | None:
         usual = self.backend.route(work, features, rows, searched)
-        pays = rows >= _FEWEST_ROWS and features >= _FEWEST_FEATURES and self.k <= _MOST_NEIGHBORS
+        pays = rows >= _FEWEST_ROWS and features >= _FEWEST_FEATURES and self.k <= _MAX_NEIGHBORS
         if usual is None or usual.engine != "simd" or not pays:
             return usual
         return replace(usual, build=partial(_Engine, self, usual))

@@ -11,8 +11,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike import threads
-from lookalike.compiled import inlined, kernel, leaf
+from lookalike.runtime import threads
+from lookalike.runtime.jit import inlined, kernel, leaf
 from lookalike.search.cpu.shortlist import Rows, aligned, aligned_large, prune, room_for
 from lookalike.search.cpu.tile import (
     BLOCK,

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike.compiled import inlined, kernel, leaf
+from lookalike.runtime.jit import inlined, kernel, leaf
 from lookalike.search.metric import Singles
 
 Rows = NDArray[np.int32]

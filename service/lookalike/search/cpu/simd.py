@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 
-from lookalike import threads
+from lookalike.runtime import threads
 from lookalike.search.cpu.scan import Scan
 from lookalike.search.cpu.tile import BLOCK
 from lookalike.search.cpu.tree import Tree

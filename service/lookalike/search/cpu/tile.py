@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from lookalike.compiled import inlined
+from lookalike.runtime.jit import inlined
 
 
 def _tile_shape() -> tuple[int, int, int]:

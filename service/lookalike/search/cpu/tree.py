@@ -7,8 +7,8 @@ latest row, so that a range prunes too.
 
 import numpy as np
 
-from lookalike import threads
-from lookalike.compiled import kernel, leaf
+from lookalike.runtime import threads
+from lookalike.runtime.jit import kernel, leaf
 from lookalike.search.cpu.shortlist import Rows, aligned, aligned_large, prune, room_for
 from lookalike.search.cpu.tile import BLOCK, lowest_bit, score_block
 from lookalike.search.cpu.tree_building import arrange, finish

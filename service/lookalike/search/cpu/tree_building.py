@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lookalike.compiled import kernel, leaf
+from lookalike.runtime.jit import kernel, leaf
 from lookalike.search.cpu.shortlist import Rows
 from lookalike.search.cpu.tile import BLOCK
 from lookalike.search.metric import Singles

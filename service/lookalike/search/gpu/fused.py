@@ -9,7 +9,7 @@ import numpy as np
 import torch
 import triton.language as tl
 
-from lookalike.compiled import kernel
+from lookalike.runtime.jit import kernel
 from lookalike.search.engine import Proposal, stack, with_spare
 from lookalike.search.gpu import kernels
 from lookalike.search.gpu.plain import search_plainly
@@ -21,7 +21,7 @@ from lookalike.search.space import Batch, Rounding, Space, float32_rounding
 
 _QUERY_FIELDS, _TILE_FIELDS = kernels.QUERY_FIELDS.value, kernels.TILE_FIELDS.value
 LANES = (1024, 4096)  # Selection needs a few lanes for each row that it keeps.
-MOST_CANDIDATES = 2048
+MAX_CANDIDATES = 2048
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class FusedEngine:
 
     def propose(self, batch: Batch, k: int) -> Proposal:
         count = with_spare(k)
-        if count > MOST_CANDIDATES:
+        if count > MAX_CANDIDATES:
             search = partial(search_plainly, self._manhattan, self._rows.workspace, count)
             return self._rows.propose(batch, search)
         return self._rows.propose(batch, partial(self._search, count))

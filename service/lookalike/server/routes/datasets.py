@@ -7,6 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from lookalike import tables
 from lookalike.errors import InvalidInputError
+from lookalike.features.suggestions import suggest
 from lookalike.server import bodies, openapi
 from lookalike.server.routing import new_router
 from lookalike.server.service import service_of
@@ -14,7 +15,6 @@ from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.replies import Appended, DatasetInfo
 from lookalike.specs.requests import AppendParameters, RowsPage, UploadParameters
 from lookalike.specs.suggestions import Suggestion, SuggestionRequest
-from lookalike.tables.suggestions import suggest
 
 router = new_router("/v1/datasets", "datasets")
 

@@ -6,8 +6,9 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse
 
-from lookalike import evaluate, peers
-from lookalike.results import Results
+from lookalike import backtest as backtests
+from lookalike import peers
+from lookalike.report.results import Results
 from lookalike.server import bodies, limits, openapi
 from lookalike.server.routing import new_router
 from lookalike.server.service import Service, service_of
@@ -91,11 +92,11 @@ def _start_backtest(service: Service, name: str, number: int | None, asked: Back
     models = service.store.models
     limits.check_grid(asked.grid, service.settings)
     with models.kept(name, number) as version:
-        evaluate.check(models.borrowed(version), asked)
+        backtests.check(models.borrowed(version), asked)
         return service.jobs.submit(
             "backtest",
             version.revision,
-            lambda runner: evaluate.backtest(models.borrowed(version), asked, runner),
+            lambda runner: backtests.run(models.borrowed(version), asked, runner),
             model=name,
             **version.info.model_dump(include={"version", "dataset", "revision"}),
         )

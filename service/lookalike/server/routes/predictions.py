@@ -10,11 +10,11 @@ from pydantic_core import to_json
 
 from lookalike import forecast, tables
 from lookalike.errors import InvalidInputError
-from lookalike.questions import Question
+from lookalike.frames.questions import Question
 from lookalike.server import bodies, limits, openapi
+from lookalike.server.batching import MicroBatcher
 from lookalike.server.routing import READ_ONLY, new_router
 from lookalike.server.service import Service, service_of
-from lookalike.server.sharing import Sharing
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.models import NeighborsReply, PredictReply, PredictRequest
 from lookalike.specs.replies import DEVICE_HEADER, VERSION_HEADER
@@ -25,7 +25,7 @@ router = new_router("/v1/models/{name}", "predictions")
 
 _BULK = (tables.ARROW, tables.PARQUET, tables.CSV)
 _SMALL_BODY = 8192  # bytes; parsed on the event loop, in less time than a thread takes to wake
-_SHARING = Sharing[PredictRequest, Response]()
+_BATCHER = MicroBatcher[PredictRequest, Response]()
 
 _Ask = Callable[..., forecast.Answer]
 
@@ -60,7 +60,7 @@ async def _answer(request: Request, name: str, ask: _Ask) -> Response:
     small = _json_question(request, body) if not bulk and len(body) <= _SMALL_BODY else None
     if small and media_type == tables.JSON and (kind := _kind(small.request)):
         together = partial(_answer_together, service, name, ask)
-        return await _SHARING.join(service, (name, ask, kind), small.request, together)
+        return await _BATCHER.join(service, (name, ask, kind), small.request, together)
 
     def work() -> Response:
         question = small or (_bulk_question if bulk else _json_question)(request, body)

@@ -1,0 +1,171 @@
+"""A fitted model and a request to scores and rows."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lookalike.arrays import Floats
+from lookalike.backtest import calibration
+from lookalike.backtest.chunks import chunks
+from lookalike.backtest.grid import GridModels, search_specs
+from lookalike.backtest.period import Period
+from lookalike.backtest.scores import Scorer, r2
+from lookalike.backtest.tuning import Tuner
+from lookalike.backtest.verdict import verdict
+from lookalike.backtest.walk import Record, walk
+from lookalike.errors import InvalidInputError
+from lookalike.forecast import Fitted, find, stored
+from lookalike.forecast.answers import row_keys
+from lookalike.forecast.reasons import reasons
+from lookalike.frames import series
+from lookalike.report.results import Results
+from lookalike.runtime.runner import Runner, Shared
+from lookalike.specs.backtests import BacktestRequest, BacktestResult, Candidate, Verdict
+from lookalike.specs.times import from_micros
+from lookalike.stats.losses import Losses
+from lookalike.stats.ranking import panel
+from lookalike.stats.significance import lags_for
+
+MAX_CLASSES = 100
+_PENDING = Verdict(skill=False, headline="", findings=[])
+
+
+def check(fitted: Fitted, request: BacktestRequest) -> None:
+    """Raise now what is wrong with a request, so that a job need not start in order to fail."""
+    _period(fitted, request)
+    if request.grid is not None:
+        search_specs(fitted, request.grid)
+
+
+def run(fitted: Fitted, request: BacktestRequest, runner: Runner) -> Results[BacktestResult]:
+    """Forecast each stored row of the period as of its own time, and score the forecasts."""
+    period, models = _period(fitted, request), GridModels.of(fitted, request.grid)
+    rebuild = partial(GridModels.rebuild, fitted.table, fitted.spec, fitted.cutoff, request.grid)
+    count = len(models.searches) * len(models.pairs)
+    tuner = Tuner(fitted, period, count) if count else None
+    early = chunks(models, period.warm_up) if tuner and len(period.warm_up) else []
+    walked = runner.map(walk, Shared(models, rebuild), early + chunks(models, period.positions))
+    parts = []
+    for number, (part, candidates) in enumerate(walked):
+        if tuner and number < len(early):
+            tuner.warm_up(part, candidates)
+            continue
+        parts.append(part)
+        if tuner:
+            tuner.add(part, candidates)
+    record = Record.joined(parts)
+    del parts
+    if len(record.positions) == 0:
+        raise InvalidInputError(f"No row of the period got a forecast. {_why(fitted, period)}")
+    rows = _rows(fitted, record, tuner.tuned() if tuner else None)
+    return Results(_result(models, period, record, tuner, rows), rows)
+
+
+def _period(fitted: Fitted, request: BacktestRequest) -> Period:
+    classes = fitted.history.classes
+    if classes is not None and len(classes) > MAX_CLASSES:
+        raise InvalidInputError(
+            f"A backtest scores at most {MAX_CLASSES} classes, but the target has "
+            f"{len(classes):,}; merge some, or treat a number as a regression."
+        )
+    return Period.of(fitted, request)
+
+
+def _why(fitted: Fitted, period: Period) -> str:
+    k = fitted.spec.k
+    found = find(fitted, stored(fitted, period.positions[-1:]), k)
+    return f"For the last: {reasons(found, k, found.used(k))[0]}"
+
+
+def _rows(fitted: Fitted, record: Record, tuned: Losses | None) -> pl.DataFrame:
+    classes, benchmarks = fitted.history.classes, record.benchmarks
+
+    def labels(name: str, values: Floats) -> pl.Series:
+        if classes is None:
+            return pl.Series(name, values)
+        return series.pick(classes, values.astype(np.int64)).alias(name)
+
+    forecasts = {
+        "prediction": record.model.prediction,
+        "target": fitted.history.targets[record.positions],
+        "benchmark": benchmarks["mean"].prediction,
+        **{
+            k: benchmarks[k].prediction for k in ("persistence", "least_squares") if k in benchmarks
+        },
+        **({"tuned": tuned.prediction} if tuned else {}),
+    }
+    briers = {"brier": record.model.loss, "benchmark_brier": benchmarks["mean"].loss}
+    details = record.details if classes is None else briers | record.details
+    return pl.DataFrame(
+        [
+            *row_keys(fitted, record.positions),
+            *(labels(name, values) for name, values in forecasts.items()),
+            *(series.numbers(name, values) for name, values in details.items()),
+            series.times("cutoff", record.cutoffs),
+        ]
+    )
+
+
+def _result(
+    models: GridModels, period: Period, record: Record, tuner: Tuner | None, rows: pl.DataFrame
+) -> BacktestResult:
+    fitted, positions = models.main, record.positions
+    history, summary = fitted.history, fitted.summary
+    times, targets = history.times[positions], history.targets[positions]
+    scorer = Scorer.of(times, history.known_at[positions], targets, record.benchmarks)
+    calibrated = _calibration(fitted, record, targets)
+    result = BacktestResult(
+        **scorer.scores(record.model).model_dump(),
+        **calibrated,
+        **(_grid(models, scorer, tuner) if tuner else {}),
+        verdict=_PENDING,
+        task=summary.task,
+        target=summary.target,
+        features=summary.features,
+        spec=fitted.spec,
+        start=from_micros(times[0]),
+        end=from_micros(times[-1]),
+        rows=len(positions),
+        rows_unanswered=period.labelled - len(positions),
+        rows_unlabelled=period.unlabelled,
+        times=len(scorer.times),
+        entities=np.count_nonzero(np.bincount(history.entities[positions])),
+        folds=1 + np.count_nonzero(np.diff(record.cutoffs)),
+        overlap=scorer.overlap,
+        lags=lags_for(len(scorer.times), scorer.overlap),
+        effective_k=record.details["effective_k"].mean(),
+        device=record.device,
+        benchmarks={name: scorer.accuracy(losses) for name, losses in record.benchmarks.items()},
+        by_year=scorer.by_year(record.model),
+        panel=panel(rows, calibrated.get("classes"), scorer.overlap),
+    )
+    return result.model_copy(update={"verdict": verdict(result)})
+
+
+def _calibration(fitted: Fitted, record: Record, targets: Floats) -> dict[str, Any]:
+    classes, levels = fitted.history.classes, fitted.spec.quantiles
+    if classes is not None:
+        return {"classes": calibration.classes(record, targets, series.as_keys(classes).to_list())}
+    return {
+        "coverage": calibration.coverage(record, targets, levels),
+        "band_coverage": calibration.band_coverage(record, targets, levels),
+    }
+
+
+def _grid(models: GridModels, scorer: Scorer, tuner: Tuner) -> dict[str, Any]:
+    specs, losses, rows = models.candidates(), tuner.totals(), len(scorer.targets)
+    order, benchmark = np.argsort(losses, kind="stable"), scorer.benchmarks["mean"].loss.sum()
+    candidates = [
+        Candidate(
+            **specs[i][0].model_dump(include={"k", "weights", "scaler", "metric"}),
+            features=specs[i][1],
+            r2_os=r2(losses[i], benchmark),
+            answered=tuner.answered[i] / rows,
+            picked=tuner.picked[i] / rows,
+        )
+        for i in order
+    ]
+    tuned = scorer.scores(tuner.tuned())
+    return {"candidates": candidates, "tuned": tuned, "best_spec": specs[order[0]][0]}

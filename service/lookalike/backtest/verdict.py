@@ -1,0 +1,165 @@
+"""Scores to a verdict in plain words."""
+
+from collections.abc import Iterable, Sequence
+
+from lookalike.specs.backtests import BacktestResult, Scores, Verdict
+from lookalike.specs.models import Task
+from lookalike.stats.significance import LEVEL
+
+# Skill is beating the constant forecasts by more than luck, and not losing to persistence: on a
+# random walk's level, nearly anything beats the mean.
+_CONSTANT = ("mean", "zero")
+_NAIVE = (*_CONSTANT, "persistence")
+_LUCKY_T = 2
+_NAMES = {
+    "mean": "the historical mean",
+    "zero": "zero",
+    "persistence": "persistence",
+    "least_squares": "least squares",
+    "majority": "the majority class",
+}
+
+
+def benchmark_name(key: str, task: Task) -> str:
+    return "the base rates" if (key, task) == ("mean", "classification") else _NAMES[key]
+
+
+def has_skill(scores: Scores) -> bool:
+    proven = all(beats(scores, key) for key in _CONSTANT if key in scores.r2_os)
+    return proven and "persistence" not in _winners(scores)
+
+
+def verdict(result: BacktestResult) -> Verdict:
+    findings = [
+        _against_the_mean(result),
+        *_against_the_rest(result),
+        *_calibration(result),
+        *_ranking(result),
+        *_tuning(result),
+        *_gaps(result),
+    ]
+    return Verdict(skill=has_skill(result), headline=_headline(result), findings=findings)
+
+
+def beats(scores: Scores, key: str) -> bool:
+    """Whether it did better than that benchmark by more than luck."""
+    p_value, r2 = scores.p_value[key], scores.r2_os[key]
+    return p_value is not None and p_value < LEVEL and r2 is not None and r2 > 0
+
+
+def _winners(scores: Scores) -> list[str]:
+    """The benchmarks that did at least as well, best first. R2 is None against a perfect one."""
+    r2 = {key: -float("inf") if value is None else value for key, value in scores.r2_os.items()}
+    return sorted((key for key in r2 if r2[key] <= 0), key=r2.__getitem__)
+
+
+def _unproven(scores: Scores) -> list[str]:
+    """The benchmarks that were led, but by no more than luck could give."""
+    return [key for key in scores.r2_os if key not in _winners(scores) and not beats(scores, key)]
+
+
+def _headline(result: BacktestResult) -> str:
+    winners, unproven = _winners(result), _unproven(result)
+    if not has_skill(result):
+        ordered = result.panel and (result.panel.rank_ic_t or 0) >= _LUCKY_T
+        aside = " Its ordering of the entities does look better than luck." if ordered else ""
+        return f"No evidence of skill: {_shortfall(result)}.{aside}"
+    if winners:
+        return f"Evidence of skill, but {_listed(winners, result)} did as well or better."
+    if unproven:
+        return f"Evidence of skill, but the lead over {_listed(unproven, result)} could be luck."
+    return "Evidence of skill: the model beat every benchmark."
+
+
+def _shortfall(result: BacktestResult) -> str:
+    if naive := [key for key in _winners(result) if key in _NAIVE]:
+        return f"{_listed(naive, result)} did as well or better"
+    unproven = _listed([key for key in _unproven(result) if key in _CONSTANT], result)
+    if result.p_value["mean"] is None:
+        return f"the period is too short to test the lead over {unproven}"
+    return f"the lead over {unproven} could be luck"
+
+
+def _against_the_mean(result: BacktestResult) -> str:
+    loss = "squared error" if result.task == "regression" else "Brier score"
+    mean, r2 = benchmark_name("mean", result.task), result.r2_os["mean"]
+    if r2 is None:
+        return f"Over {result.rows:,} forecasts there was no error of {mean} to improve on."
+    return (
+        f"Over {result.rows:,} forecasts, the model's {loss} was {abs(r2):.1%} "
+        f"{'below' if r2 > 0 else 'above'} that of {mean} ({_p(result.p_value['mean'])})."
+    )
+
+
+def _against_the_rest(result: BacktestResult) -> Iterable[str]:
+    clear = [key for key in result.r2_os if beats(result, key)]
+    parts = [
+        text.format(_listed(keys, result))
+        for text, keys in (
+            ("lost to {}", _winners(result)),
+            ("beat {} by more than luck", clear),
+            ("led {} by no more than luck could give", _unproven(result)),
+        )
+        if keys
+    ]
+    yield f"It {'; it '.join(parts)}."
+
+
+def _calibration(result: BacktestResult) -> Iterable[str]:
+    if result.band_coverage is not None:
+        width = max(result.spec.quantiles) - min(result.spec.quantiles)
+        yield f"Its {100 * width:.4g}% band held {result.band_coverage:.1%} of the outcomes."
+    if result.accuracy is not None:
+        yield (
+            f"It named the right class {result.accuracy:.1%} of the time, and the majority class "
+            f"was right {result.benchmarks['majority'].accuracy:.1%}."
+        )
+    if result.effective_k < result.spec.k / 2:
+        yield (
+            f"Its {result.spec.k} neighbours were worth {result.effective_k:.1f} independent ones "
+            "on average, since their labels overlap or their weights differ."
+        )
+
+
+def _ranking(result: BacktestResult) -> Iterable[str]:
+    if (panel := result.panel) and panel.rank_ic is not None and panel.rank_ic_t is not None:
+        size = "within" if abs(panel.rank_ic_t) < _LUCKY_T else "beyond"
+        yield (
+            f"Its ordering of the entities had a rank correlation of {panel.rank_ic:+.3f} with "
+            f"their outcomes (t = {panel.rank_ic_t:.1f}), which is {size} what luck usually gives."
+        )
+
+
+def _tuning(result: BacktestResult) -> Iterable[str]:
+    tuned, candidates = result.tuned, result.candidates
+    if tuned and candidates and tuned.r2_os["mean"] is not None:
+        yield (
+            f"Choosing among {len(candidates)} candidates at each cutoff scored "
+            f"{tuned.r2_os['mean']:+.3f} against {benchmark_name('mean', result.task)} "
+            f"({_p(tuned.p_value['mean'])}), which is {'' if has_skill(tuned) else 'no '}evidence "
+            f"of skill. The best in hindsight scored {candidates[0].r2_os:+.3f}."
+        )
+
+
+def _gaps(result: BacktestResult) -> Iterable[str]:
+    if result.rows_unanswered:
+        yield (
+            f"Labelled rows that got no forecast, for lack of a feature or of neighbours, are not "
+            f"scored: {result.rows_unanswered:,}."
+        )
+
+
+def _listed(keys: list[str], result: BacktestResult) -> str:
+    return joined([benchmark_name(key, result.task) for key in keys])
+
+
+def joined(names: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _p(value: float | None) -> str:
+    if value is None:
+        return "too few independent periods for a test"
+    return "p < 0.001" if value < 0.001 else "p > 0.999" if value > 0.999 else f"p = {value:.3f}"

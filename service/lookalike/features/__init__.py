@@ -1,0 +1,1 @@
+"""Columns to points with a distance between them; what forecasts and peers share."""

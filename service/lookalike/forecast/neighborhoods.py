@@ -1,0 +1,83 @@
+"""The one path from states and times to neighbours, for predictions and backtests alike."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lookalike.arrays import Floats, Ints
+from lookalike.forecast.fitting import Fitted
+from lookalike.forecast.folds import FoldQueries, Folds, nothing_found, record
+from lookalike.forecast.schedule import Ranges
+from lookalike.forecast.spacing import nearest
+
+
+@dataclass(frozen=True, eq=False)
+class QueryBatch:
+    """Queries as arrays."""
+
+    values: Floats  # (m, d), as in `History.values`
+    as_of: Ints  # `NEVER` for the live fold
+    groups: Ints  # under `within`, places in `History.group_names` or -1; otherwise 0
+
+    def __len__(self) -> int:
+        return len(self.as_of)
+
+    def __getitem__(self, part: slice) -> "QueryBatch":
+        return QueryBatch(self.values[part], self.as_of[part], self.groups[part])
+
+
+@dataclass(frozen=True, eq=False)
+class Neighborhoods:
+    """One search. Its first k columns are what a search for k would have found."""
+
+    batch: QueryBatch
+    ranges: Ranges
+    folds: Folds
+    fold_ids: Ints  # (m,) places in `folds`; -1 with no fold, or a missing feature under `drop`
+    positions: Ints  # (m, k) in `History`, nearest first; -1 past `counts`
+    distances: Floats  # (m, k); infinite past `counts`
+    counts: Ints  # (m,)
+    device: str
+
+    def used(self, k: int) -> Ints:
+        """How many of its first k neighbours make each forecast: 0 if there is none."""
+        if k > self.distances.shape[1]:
+            return np.zeros(len(self.counts), np.int64)
+        limit = self.folds.fitted.spec.max_distance
+        if limit is None:
+            return np.where(self.distances[:, k - 1] < np.inf, k, 0)
+        return np.where(self.counts >= k, (self.distances[:, :k] <= limit).sum(axis=1), 0)
+
+
+def stored(fitted: Fitted, positions: Ints) -> QueryBatch:
+    """The states at these positions of `fitted.history`, each as of its own time."""
+    history = fitted.history
+    groups = np.zeros(len(positions)) if history.groups is None else history.groups[positions]
+    values = history.values.take(positions, axis=0)
+    return QueryBatch(values, history.times[positions], groups.astype(np.int64))
+
+
+def find(fitted: Fitted, batch: QueryBatch, k: int) -> Neighborhoods:
+    """Up to k neighbours of each query, among the rows usable as of its time.
+
+    Memory grows with `len(batch) * k`, so pass a long batch in parts.
+    """
+    k = min(k, fitted.history.count)
+    ranges = fitted.schedule.locate(batch.as_of)
+    searchable = ranges.fold_hi > ranges.fold_lo
+    if not fitted.distance.fills:
+        searchable &= ~np.isnan(batch.values).any(axis=1)
+    chosen = np.flatnonzero(searchable)
+    folds, ids = Folds.of(fitted, ranges.fold_lo[chosen], ranges.fold_hi[chosen])
+    fold_ids = np.full(len(batch), -1)
+    fold_ids[chosen] = ids
+    queries = FoldQueries(batch.values, ranges.lo, ranges.hi, batch.groups, fold_ids)
+    if len(chosen) == len(batch):
+        found = nearest(folds, queries, k)
+        device = found.device
+    else:
+        found = nothing_found(len(batch), k)
+        device = record(found, chosen, nearest(folds, queries[chosen], k), "cpu")
+    return Neighborhoods(
+        batch, ranges, folds, fold_ids, found.rows, found.distances, found.counts, device
+    )

@@ -1,0 +1,31 @@
+"""Users' frames in, results out."""
+
+from lookalike.frames.inputs import (
+    holds_columns,
+    is_sequence,
+    is_unnamed,
+    json_bytes,
+    kind_of,
+    plain,
+    read_path,
+    source,
+    to_polars,
+    with_index_keys,
+)
+from lookalike.frames.outputs import Output, arrow_bytes, convert
+
+__all__ = [
+    "Output",
+    "arrow_bytes",
+    "convert",
+    "holds_columns",
+    "is_sequence",
+    "is_unnamed",
+    "json_bytes",
+    "kind_of",
+    "plain",
+    "read_path",
+    "source",
+    "to_polars",
+    "with_index_keys",
+]

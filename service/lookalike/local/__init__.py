@@ -1,0 +1,1 @@
+"""`Model` and `Peers`, which work in the caller's process."""

@@ -1,0 +1,144 @@
+"""Forecasts in this process, with no server and nothing stored."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from lookalike import backtest, forecast, frames, tables
+from lookalike.errors import NotFoundError
+from lookalike.forecast.analogues import analogues
+from lookalike.frames.questions import Question, present
+from lookalike.report.results import Results
+from lookalike.runtime.cache import Cache
+from lookalike.runtime.runner import LocalRunner
+from lookalike.search import Backend
+from lookalike.specs.analogues import Analogues, AnaloguesRequest
+from lookalike.specs.backtests import BacktestRequest, BacktestResult
+from lookalike.specs.datasets import ReadOptions
+from lookalike.specs.models import FitSummary, ModelSpec, RefitRequest
+from lookalike.specs.replies import Merged
+from lookalike.specs.requests import AppendOptions, Page
+from lookalike.specs.settings import Compute
+from lookalike.specs.validation import parse
+
+shared_backend = functools.cache(Backend)  # models share the process's probe of the device
+
+
+@dataclass(frozen=True)
+class _State:
+    """Replaced whole, so that a prediction in another thread sees one version."""
+
+    table: tables.Table
+    output: frames.Output
+    fitted: forecast.Fitted
+    version: int
+
+
+class Model:
+    """A model spec, given as keywords, and the one dataset that it is fitted on.
+
+    >>> model = Model(states={"price": "Close"}, horizon=21, k=50).fit(bars, time="Date")
+    >>> model.predict(as_of="2008-10-01")
+
+    Its methods are the `Client`'s, less the names. A result is the kind of table that the queries
+    were; without queries it is `output`, by default the kind that `fit` was given.
+    """
+
+    def __init__(
+        self,
+        *,
+        engine: str = "auto",
+        device: str = "auto",
+        output: frames.Output | None = None,
+        **spec: Any,
+    ) -> None:
+        self.spec = parse(ModelSpec, frames.plain(spec))
+        compute = parse(Compute, {"engine": engine, "device": device})
+        self._backend = shared_backend(compute.engine, compute.device)
+        self._cache_bytes = compute.cache_bytes
+        self._output = output
+        self._current: _State | None = None
+
+    def fit(self, data: Any, **options: Any) -> Self:
+        """Fit on a table or a file. `options` are those of an upload: `time`, `entity`, ..."""
+        table = read_table(data, parse(ReadOptions, frames.with_index_keys(data, options)))
+        fitted = forecast.fit(table, self.spec, self._backend, Cache(self._cache_bytes))
+        output = self._output or frames.kind_of(data) or "polars"
+        version = self._current.version + 1 if self._current else 1
+        self._current = _State(table, output, fitted, version)
+        return self
+
+    def append(self, data: Any, **options: Any) -> Merged:
+        """Add rows, all or nothing. Forecasts use them after the next `refit`."""
+        state, chosen = self._state, parse(AppendOptions, options)
+        merged = tables.merge(state.table, read_table(data, chosen, state.table), chosen.overwrite)
+        self._current = replace(state, table=merged.table)
+        return Merged(added=merged.added, changed=merged.changed, unchanged=merged.unchanged)
+
+    def refit(self, **changes: Any) -> Self:
+        """Fit again on all the rows, with any changes to the spec, or up to a `cutoff`."""
+        state, request = self._state, parse(RefitRequest, frames.plain(changes))
+        spec = request.apply(self.spec)
+        cache = Cache(self._cache_bytes)
+        fitted = forecast.fit(state.table, spec, self._backend, cache, request.cutoff)
+        self.spec, self._current = spec, replace(state, fitted=fitted, version=state.version + 1)
+        return self
+
+    def predict(self, queries: Any = None, *, as_of: Any = None, k: int | None = None) -> Any:
+        """A row per query or, without queries, per state stored at the latest time."""
+        return self._answer(forecast.predict, queries, as_of, k)
+
+    def neighbors(self, queries: Any = None, *, as_of: Any = None, k: int | None = None) -> Any:
+        """A row per neighbour behind those forecasts, nearest first."""
+        return self._answer(forecast.neighbors, queries, as_of, k)
+
+    def analogues(
+        self, *, as_of: Any = None, entity: str | None = None, k: int | None = None
+    ) -> Analogues:
+        """One stored state's forecast, with its own and its neighbours' features and paths."""
+        state, fields = self._state, {"as_of": as_of, "entity": entity, "k": k}
+        return analogues(state.fitted, parse(AnaloguesRequest, fields), state.version)
+
+    def backtest(
+        self, *, progress: Callable[[float], object] | None = None, **fields: Any
+    ) -> Results[BacktestResult]:
+        """Forecast each stored row as of its own time, and score it: `start`, `end`, `grid`."""
+        state, request = self._state, parse(BacktestRequest, frames.plain(fields))
+        runner = LocalRunner(progress) if progress else LocalRunner()
+        done = backtest.run(state.fitted, request, runner)
+        return Results(done.result, done.rows, state.output)
+
+    def rows(self, *, offset: int = 0, limit: int | None = None) -> Any:
+        """The dataset as it was read; a neighbour's `row` is a position in it."""
+        state, page = self._state, parse(Page, {"offset": offset, "limit": limit})
+        return frames.convert(state.table.frame[page.rows], state.output)
+
+    @property
+    def summary(self) -> FitSummary:
+        """What the last fit made of the dataset."""
+        return self._state.fitted.summary
+
+    @property
+    def _state(self) -> _State:
+        if self._current is None:
+            raise NotFoundError("The model has no data yet; call fit first.")
+        return self._current
+
+    def _answer(
+        self, ask: Callable[..., forecast.Answer], queries: Any, as_of: Any, k: int | None
+    ) -> Any:
+        state, question = self._state, Question.of(queries, as_of, k)
+        if question.frame is not None:
+            typed = tables.from_frame(question.frame, ReadOptions()).frame
+            question = replace(question, frame=typed)
+        answer = ask(state.fitted, *question.arguments())
+        return present(answer.frame, state.version, answer.device, queries, state.output)
+
+
+def read_table(data: Any, options: ReadOptions, like: tables.Table | None = None) -> tables.Table:
+    """A frame, records or a file, read as an upload would be."""
+    source = frames.source(data, options.names)
+    if isinstance(source, bytes):
+        return tables.read(source, options, like=like)
+    return tables.from_frame(source, options.model_copy(update={"names": None}), like)

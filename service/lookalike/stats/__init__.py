@@ -1,0 +1,1 @@
+"""Losses, scores and significance tests, on plain arrays and frames."""

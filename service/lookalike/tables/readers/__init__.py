@@ -1,0 +1,1 @@
+"""A file's bytes or a frame to a typed table."""

@@ -1,0 +1,36 @@
+"""Refusals of input that is past a limit, made before the memory is spent."""
+
+from lookalike.errors import TooLargeError
+from lookalike.specs.datasets import ReadLimits
+
+_MAX_PACKING = 250  # real tables shrink tenfold or so
+_FREE_SHARE = 32
+
+
+def check_bytes(decoded: int, limits: ReadLimits) -> None:
+    if decoded > limits.decoded_bytes:
+        raise TooLargeError(
+            f"The data decodes to more than the limit of {limits.decoded_bytes:,} bytes; "
+            "send it in parts, or raise the limit on decoded bytes."
+        )
+
+
+def check_packed(unpacked: int, packed: int, limits: ReadLimits) -> None:
+    """Unpacking up to the limit takes many seconds, which a tiny file must not be able to ask."""
+    check_bytes(unpacked, limits)
+    if unpacked > max(_MAX_PACKING * packed, limits.decoded_bytes // _FREE_SHARE):
+        raise TooLargeError(
+            f"The file expands more than {_MAX_PACKING} times, to over 1/{_FREE_SHARE} of the "
+            f"limit of {limits.decoded_bytes:,} bytes; send it uncompressed, or raise the limit "
+            "on decoded bytes."
+        )
+
+
+def check_shape(rows: int, columns: int, limits: ReadLimits) -> None:
+    """Every cell, even an empty one, will take at least 8 bytes."""
+    if columns > limits.columns:
+        raise TooLargeError(
+            f"The table has {columns:,} columns, and the limit is {limits.columns:,}; "
+            "send fewer, or raise the limit on columns."
+        )
+    check_bytes(8 * rows * columns, limits)
