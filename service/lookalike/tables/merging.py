@@ -11,7 +11,7 @@ from lookalike.specs.times import Span
 from lookalike.tables.spans import shift
 from lookalike.tables.table import POSITION, Table, describe_key
 
-_LARGEST_JOINED_CHUNK = 65_536  # rows; an append never copies more stored rows than this
+_MAX_JOINED_CHUNK = 65_536  # rows; an append never copies more stored rows than this
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,21 +63,21 @@ def check_not_shifted_twice(
     """Refuse downloaded rows, which as `sent` already hold the dataset's `known_after`.
 
     Where bars are `by` apart, a new bar is sent with the stored time of the one before it, and a
-    flat one repeats its values too; there only rows that would also clash are refused.
+    flat one repeats its values too; there only rows that would also conflict are refused.
     """
     assert stored.time is not None
-    if _positions(stored, sent).has_nulls() or _clashes(stored, sent):
+    if _positions(stored, sent).has_nulls() or _conflicts(stored, sent):
         return
     times = stored.frame[stored.time].unique().to_physical().to_numpy()
     in_step = len(times) == 1 or np.isin(shift(times, by), times).any()
-    if not in_step or (sent[stored.time].n_unique() > 1 and _clashes(stored, rows)):
+    if not in_step or (sent[stored.time].n_unique() > 1 and _conflicts(stored, rows)):
         raise InvalidInputError(
             "These rows match stored ones as they are, so their times seem to include the "
             f"dataset's known_after already; send known_after=0s, or known_after={by} to add it."
         )
 
 
-def _clashes(stored: Table, rows: pl.DataFrame) -> bool:
+def _conflicts(stored: Table, rows: pl.DataFrame) -> bool:
     """Whether any cell differs from the stored one of the same time and entity."""
     positions = _positions(stored, rows)
     known, before = rows.filter(positions.is_not_null()), stored.frame[positions.drop_nulls()]
@@ -104,8 +104,8 @@ def _changes(stored: Table, rows: pl.DataFrame, overwrite: bool) -> pl.DataFrame
     filled = []
     for old in before:
         new = rows[old.name]
-        if not overwrite and (clash := new != old).any():
-            at = clash.arg_true()[0]
+        if not overwrite and (conflict := new != old).any():
+            at = conflict.arg_true()[0]
             raise ConflictError(
                 f"The row at {describe_key(rows[at], stored.key)} already has "
                 f"{quoted(old.name)} = {quoted(old[at])}, not {quoted(new[at])}; nothing was "
@@ -130,7 +130,7 @@ def _join_small_chunks(frame: pl.DataFrame) -> pl.DataFrame:
     """Join the trailing chunks as a binary counter carries, so that n appends leave log n."""
     lengths = frame.to_series().chunk_lengths()
     tail = last = lengths.pop()
-    while lengths and lengths[-1] <= min(tail, _LARGEST_JOINED_CHUNK - tail):
+    while lengths and lengths[-1] <= min(tail, _MAX_JOINED_CHUNK - tail):
         tail += lengths.pop()
     if tail == last:
         return frame

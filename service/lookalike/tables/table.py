@@ -62,16 +62,16 @@ def split_list(option: str | None) -> list[str]:
     return [item.strip() for item in option.split(",")] if option else []
 
 
-def fold(name: str) -> str:
+def normalize(name: str) -> str:
     """A name without letter case, spaces, underscores or MetaTrader's angle brackets."""
     return "".join(name.casefold().replace("_", " ").split()).strip("<>")
 
 
 def find(name: str, names: Sequence[str]) -> str | None:
-    """The one of `names` that `name` means: itself, or else the only one that folds alike."""
+    """The one of `names` that `name` means: itself, or else the only one that normalizes alike."""
     if name in names:
         return name
-    alike = [other for other in names if fold(other) == fold(name)]
+    alike = [other for other in names if normalize(other) == normalize(name)]
     return alike[0] if len(alike) == 1 else None
 
 
@@ -79,8 +79,8 @@ def resolve(name: str, names: Sequence[str]) -> str:
     """As `find`, but an error that lists near names if there is none."""
     if (found := find(name, names)) is not None:
         return found
-    close = get_close_matches(fold(name)[:80], [fold(other)[:80] for other in names])
-    near = [other for other in names if fold(other) in close]
+    close = get_close_matches(normalize(name)[:80], [normalize(other)[:80] for other in names])
+    near = [other for other in names if normalize(other) in close]
     advice = f"did you mean {listed(near)}?" if near else f"the columns are {listed(names)}."
     raise InvalidInputError(f"There is no column {quoted(name)}; {advice}")
 

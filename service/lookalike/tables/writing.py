@@ -26,7 +26,7 @@ def write(frame: pl.DataFrame, media_type: str) -> bytes:
     if media_type == JSON:
         frame.with_columns(cs.datetime().dt.to_string(ISO_TIME)).write_json(out)
     elif media_type == CSV:
-        _inert(frame).write_csv(out, datetime_format=ISO_TIME)
+        _escaped(frame).write_csv(out, datetime_format=ISO_TIME)
     elif media_type == PARQUET:
         frame.write_parquet(out)
     elif media_type == ARROW:
@@ -38,7 +38,7 @@ def write(frame: pl.DataFrame, media_type: str) -> bytes:
     return out.getvalue()
 
 
-def _inert(frame: pl.DataFrame) -> pl.DataFrame:
+def _escaped(frame: pl.DataFrame) -> pl.DataFrame:
     """Nested cells as JSON, and text and names that no spreadsheet will run."""
     columns = []
     for column, name in zip(

@@ -15,7 +15,7 @@ import polars as pl
 from lookalike.errors import InvalidInputError, listed, quoted
 from lookalike.specs.datasets import ReadLimits, ReadOptions
 from lookalike.tables.readers import layout, parquet_pages
-from lookalike.tables.readers.limits import check_bytes, check_packed, check_shape
+from lookalike.tables.readers.limits import check_bytes, check_compressed, check_shape
 from lookalike.tables.table import Cells, column_names
 
 _SPREADSHEET_CELL_BYTES = 32  # the library holds every cell between the outermost ones
@@ -193,7 +193,7 @@ def read_workbook(
     name = _pick_sheet(sheets, options.table)
     check_shape(*sheets[name].shape, limits)
     number = (options.table or 0) if len(sheets) == 1 else 0
-    cells = layout.find_table(_page(sheets[name], load(name, "float")), options, wanted, number)
+    cells = layout.find_table(_sheet(sheets[name], load(name, "float")), options, wanted, number)
     if len(sheets) == 1:
         return cells
     return replace(cells, notes=(f"Read sheet {quoted(name)} of {len(sheets)}.", *cells.notes))
@@ -215,7 +215,7 @@ def _pick_sheet(sheets: dict[str, pl.DataFrame], number: int | None) -> str:
     return names[0]
 
 
-def _page(text: pl.DataFrame, exact: pl.DataFrame) -> layout.Sheet:
+def _sheet(text: pl.DataFrame, exact: pl.DataFrame) -> layout.Sheet:
     """The library rounds a number that it gives as text, so its digits are put back."""
     cells, numbers = (pl.concat(frame.get_columns(), rechunk=True) for frame in (text, exact))
     rounded = (cells.cast(pl.Float64, strict=False) != numbers).fill_null(False)
@@ -227,7 +227,7 @@ def _page(text: pl.DataFrame, exact: pl.DataFrame) -> layout.Sheet:
 
 def open_zip(body: bytes, limits: ReadLimits) -> zipfile.ZipFile:
     archive = zipfile.ZipFile(io.BytesIO(body))
-    check_packed(sum(member.file_size for member in archive.infolist()), len(body), limits)
+    check_compressed(sum(member.file_size for member in archive.infolist()), len(body), limits)
     return archive
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from lookalike.errors import InvalidInputError, quoted
 from lookalike.specs.datasets import ColumnInfo, ColumnType, DateOrder, DecimalMark, ReadOptions
-from lookalike.tables.readers import dates, numbers, wide
+from lookalike.tables.readers import batched, dates, numbers
 from lookalike.tables.readers.conventions import MISSING_TEXT
 from lookalike.tables.readers.dates import AmbiguousError, as_text
 from lookalike.tables.table import Cells, split_list
@@ -43,16 +43,16 @@ def type_columns(
     """Every column, typed. `known` fixes some types, and conventions to fall back on."""
     context = _Context(cells, options, time, entity)
     done: dict[str, Typed] = {}
-    doubtful = []
-    columns = [_blanked(column, known.get(column.name), context) for column in cells.frame]
-    sure = _sure_numbers(columns, known, context)
+    ambiguous = []
+    columns = [_with_nulls(column, known.get(column.name), context) for column in cells.frame]
+    unambiguous = _unambiguous_numbers(columns, known, context)
     for column in columns:
         try:
             done[column.name] = _type(
-                column, known.get(column.name), context, sure.get(column.name)
+                column, known.get(column.name), context, unambiguous.get(column.name)
             )
         except AmbiguousError:
-            doubtful.append(column)
+            ambiguous.append(column)
     marks = {info.decimal for _, info in done.values()} - {None}
     orders = {info.date_order for _, info in done.values()} - {None}
     context = replace(
@@ -65,7 +65,7 @@ def type_columns(
             for c in columns
         ),
     )
-    done.update({c.name: _type(c, known.get(c.name), context) for c in doubtful})
+    done.update({c.name: _type(c, known.get(c.name), context) for c in ambiguous})
     return [_with_file_mark(done[name], context.decimal) for name in cells.frame.columns]
 
 
@@ -82,7 +82,7 @@ def _missing_words(known: ColumnInfo | None, context: _Context) -> tuple[str, ..
     return tuple(dict.fromkeys((*words, *(known.missing_words if known else ()))))
 
 
-def _blanked(column: pl.Series, known: ColumnInfo | None, context: _Context) -> pl.Series:
+def _with_nulls(column: pl.Series, known: ColumnInfo | None, context: _Context) -> pl.Series:
     words = _missing_words(known, context)
     if isinstance(column.dtype, pl.Categorical | pl.Enum | pl.Time):
         column = column.cast(pl.String)
@@ -91,7 +91,7 @@ def _blanked(column: pl.Series, known: ColumnInfo | None, context: _Context) -> 
     return column
 
 
-def _sure_numbers(
+def _unambiguous_numbers(
     columns: list[pl.Series], known: Mapping[str, ColumnInfo], context: _Context
 ) -> dict[str, Typed]:
     """What `_type` would find, found quicker, for the columns that leave no doubt."""
@@ -100,17 +100,17 @@ def _sure_numbers(
     given, typed = context.options.decimal, context.cells.typed
     return {
         values.name: _number_column(values, given or mark, signs)
-        for values, mark, signs in wide.sure_numbers(texts)
+        for values, mark, signs in batched.unambiguous_numbers(texts)
         if (given in (None, mark) if mark else not typed)
     }
 
 
 def _type(
-    column: pl.Series, known: ColumnInfo | None, context: _Context, sure: Typed | None = None
+    column: pl.Series, known: ColumnInfo | None, context: _Context, unambiguous: Typed | None = None
 ) -> Typed:
     words = _missing_words(known, context)
     kind = "time" if column.name == context.time else known and known.type
-    values, info = sure or (
+    values, info = unambiguous or (
         _convert(column, kind, known, context) if kind else _infer(column, context)
     )
     if words and info.type == "number":
@@ -160,9 +160,9 @@ def _infer(column: pl.Series, context: _Context) -> Typed:
             return _booleans(column, context)
     if 4 * sample.str.contains(r"\d").sum() < sample.len() or _holds_codes(present, context):
         return _text(column, context)
-    if 4 * min(r.strays.len() for r in numbers.readings(sample).values()) <= 3 * sample.len():
+    if 4 * min(r.invalid.len() for r in numbers.readings(sample).values()) <= 3 * sample.len():
         readings = numbers.readings(column)
-        if any(r.values.count() >= r.strays.len() for r in readings.values()):
+        if any(r.values.count() >= r.invalid.len() for r in readings.values()):
             return _numbers(column, readings, None, context)
     if sample.len() and 2 * sample.str.contains(_DATE_LIKE).sum() >= sample.len():
         return _times_or_text(column, context)
@@ -198,8 +198,8 @@ def _booleans(column: pl.Series, context: _Context) -> Typed:
     if column.dtype != pl.Boolean:
         words = numbers.blank_missing(as_text(column)).str.to_lowercase()
         meanings = {**_BOOLEANS, "1": True, "0": False}
-        if (strays := (~words.is_in(list(meanings))).arg_true()).len():
-            where = _cell(as_text(column), strays[0], context)
+        if (invalid := (~words.is_in(list(meanings))).arg_true()).len():
+            where = _cell(as_text(column), invalid[0], context)
             raise InvalidInputError(f"{where}, which is not true or false; correct it.")
         column = words.replace_strict(meanings, default=None, return_dtype=pl.Boolean)
     return _typed(column, "boolean", "true or false")
@@ -207,7 +207,7 @@ def _booleans(column: pl.Series, context: _Context) -> Typed:
 
 def _times(column: pl.Series, known: ColumnInfo | None, context: _Context) -> Typed:
     options, stored_order = context.options, known.date_order if known else None
-    hints = dates.Hints(
+    hints = dates.TimeHints(
         context.cells.place,
         timezone=options.timezone or (known.timezone if known else None),
         order=options.date_order,
@@ -245,9 +245,9 @@ def _numbers(
     mark: DecimalMark | None = context.options.decimal
     if mark and mark not in readings:
         readings = numbers.readings(text, thorough=True)
-    mark = mark or min(readings, key=lambda m: readings[m].strays.len())
+    mark = mark or min(readings, key=lambda m: readings[m].invalid.len())
     reading = readings[mark]
-    if reading.strays.len():
+    if reading.invalid.len():
         remedy = (
             ". If the column is not meant to hold numbers, upload the dataset again with "
             "replace=true, since an append changes no type"
@@ -255,14 +255,14 @@ def _numbers(
             else f", or keep the column as text with text={quoted(text.name)}"
         )
         raise InvalidInputError(
-            f"{_cell(text, reading.strays[0], context)}, which is not a number"
+            f"{_cell(text, reading.invalid[0], context)}, which is not a number"
             f"{' with a decimal comma' if mark == ',' else ''}; correct it, "
             f"or name it as a missing value with the option missing{remedy}."
         )
     if context.options.decimal is None:
         if len(readings) == 1:
             mark = mark if text.str.contains(rf"[{mark}]\d").any() else None
-        elif not any(r.strays.len() for r in readings.values()):
+        elif not any(r.invalid.len() for r in readings.values()):
             differ = (readings["."].values != readings[","].values).arg_true()
             mark = _settle_mark(text, differ[0], known, context) if differ.len() else None
             reading = readings[mark or "."]

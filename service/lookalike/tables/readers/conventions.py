@@ -13,7 +13,7 @@ MISSING_TEXT = ("", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL")
 CURRENCY = r"(?:US|HK|NZ|[ACRS])?\p{Sc}|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR"
 EXPONENTS = {"%": "e-2", "K": "e3", "k": "e3", "M": "e6", "B": "e9", "bn": "e9", "T": "e12"}
 
-# Folded column names, the likeliest first.
+# Normalized column names, the likeliest first.
 DATE_NAMES = ("date", "datum", "fecha", "data", "tradedate", "dtyyyymmdd", "yyyymmdd", "day")
 CLOCK_NAMES = ("time", "zeit", "uhrzeit", "heure", "hora")
 TIME_NAMES = (

@@ -66,7 +66,7 @@ class AmbiguousError(InvalidInputError):
 
 
 @dataclass(frozen=True)
-class Hints:
+class TimeHints:
     """`order` and `format` are the user's and bind; the `usual_` ones only settle doubt."""
 
     place: Callable[[int], str]
@@ -78,7 +78,7 @@ class Hints:
 
 
 @dataclass(frozen=True, eq=False)
-class Times:
+class ParsedTimes:
     """A column of UTC times, and how it was read."""
 
     values: pl.Series
@@ -87,12 +87,12 @@ class Times:
     format: str | None = None
 
 
-def read_column(column: pl.Series, hints: Hints) -> Times:
+def read_column(column: pl.Series, hints: TimeHints) -> ParsedTimes:
     """Times from text, numbers or dates. Missing cells stay null."""
     if column.null_count() == column.len():
-        return Times(column.clear(column.len()).cast(pl.Int64).cast(TIME), "empty")
+        return ParsedTimes(column.clear(column.len()).cast(pl.Int64).cast(TIME), "empty")
     if isinstance(column.dtype, pl.Date | pl.Datetime):
-        return Times(_from_temporal(column, hints), "stored as times")
+        return ParsedTimes(_from_temporal(column, hints), "stored as times")
     text = as_text(column)
     if hints.usual_format and not hints.format:
         with suppress(InvalidInputError):
@@ -110,19 +110,19 @@ def as_text(column: pl.Series) -> pl.Series:
     return column.cast(pl.String)
 
 
-def _refuse(column: pl.Series, row: int, hints: Hints, problem: str) -> InvalidInputError:
+def _refuse(column: pl.Series, row: int, hints: TimeHints, problem: str) -> InvalidInputError:
     value = quoted(column.gather([row]).cast(pl.String)[0])
     return InvalidInputError(
         f"Column {quoted(column.name)} has {value} on {hints.place(row)}, {problem}"
     )
 
 
-def _require_all(text: pl.Series, parsed: pl.Series, hints: Hints, problem: str) -> None:
+def _require_all(text: pl.Series, parsed: pl.Series, hints: TimeHints, problem: str) -> None:
     if parsed.null_count() > text.null_count():
         raise _refuse(text, (parsed.is_null() & text.is_not_null()).arg_true()[0], hints, problem)
 
 
-def _from_temporal(column: pl.Series, hints: Hints) -> pl.Series:
+def _from_temporal(column: pl.Series, hints: TimeHints) -> pl.Series:
     unit = getattr(column.dtype, "time_unit", "day")
     if unit != "ns":
         scale = {"day": DAY, "ms": 1000, "us": 1}[unit]
@@ -136,7 +136,7 @@ def _from_temporal(column: pl.Series, hints: Hints) -> pl.Series:
     return _localize(column.cast(_NAIVE), hints)
 
 
-def _localize(naive: pl.Series, hints: Hints) -> pl.Series:
+def _localize(naive: pl.Series, hints: TimeHints) -> pl.Series:
     if hints.timezone is None:
         return naive.cast(TIME)
     try:
@@ -150,7 +150,7 @@ def _localize(naive: pl.Series, hints: Hints) -> pl.Series:
     return local.dt.convert_time_zone("UTC")
 
 
-def _from_iso(text: pl.Series, hints: Hints) -> Times | None:
+def _from_iso(text: pl.Series, hints: TimeHints) -> ParsedTimes | None:
     present = text.drop_nulls()
     for shape, form in _ISO:
         if present.head(1).str.contains(shape).all():
@@ -158,12 +158,14 @@ def _from_iso(text: pl.Series, hints: Hints) -> Times | None:
             lengths = present.str.len_bytes()
             if naive.null_count() == text.null_count() and lengths.min() == lengths.max():
                 if form.endswith(("Z", "z")):
-                    return Times(_from_temporal(naive.cast(TIME), hints), form)
-                return Times(_from_temporal(naive, hints), f"{form} in {hints.timezone or 'UTC'}")
+                    return ParsedTimes(_from_temporal(naive.cast(TIME), hints), form)
+                return ParsedTimes(
+                    _from_temporal(naive, hints), f"{form} in {hints.timezone or 'UTC'}"
+                )
     return None
 
 
-def _from_format(text: pl.Series, form: str, hints: Hints) -> Times:
+def _from_format(text: pl.Series, form: str, hints: TimeHints) -> ParsedTimes:
     if form in _PER_SECOND or form == "excel":
         micros = _count_micros(text, form)
         _require_all(text, micros, hints, f"which is not a number, as time_format={form} needs.")
@@ -178,7 +180,7 @@ def _from_format(text: pl.Series, form: str, hints: Hints) -> Times:
                 "or s, ms, us, ns or excel."
             ) from None
         _require_all(text, parsed, hints, f"which does not fit time_format={quoted(form)}.")
-    return Times(_from_temporal(parsed, hints), read_as, format=form)
+    return ParsedTimes(_from_temporal(parsed, hints), read_as, format=form)
 
 
 def _count_micros(text: pl.Series, unit: str) -> pl.Series:
@@ -218,7 +220,7 @@ def _unit(text: pl.Series) -> str | None:
     return next((u for u, n in _PER_SECOND.items() if low * n <= size.max() < high * n), None)
 
 
-def _from_spelling(text: pl.Series, hints: Hints) -> Times:
+def _from_spelling(text: pl.Series, hints: TimeHints) -> ParsedTimes:
     if text.null_count() == text.len():
         return read_column(text, hints)
     compact = rf"^({_YEAR}[01]\d[0-3]\d)[T ]?([0-2]\d)([0-5]\d)([0-5]\d)?(Z?)$"
@@ -233,11 +235,11 @@ def _from_spelling(text: pl.Series, hints: Hints) -> Times:
     values, zone = _to_utc(text, naive, parts, hints)
     clock = " and time of day" if parts["hour"].count() else ""
     period = "" if "%d" in form else ", the period's last day,"
-    return Times(values, f"{form}{period}{clock} {zone}", order)
+    return ParsedTimes(values, f"{form}{period}{clock} {zone}", order)
 
 
 def _read_days(
-    text: pl.Series, written: pl.Series, hints: Hints
+    text: pl.Series, written: pl.Series, hints: TimeHints
 ) -> tuple[pl.Series, str, DateOrder | None]:
     """Each row's midnight, the format and the order. Each distinct date is parsed once."""
     distinct = written.drop_nulls().unique(maintain_order=True)
@@ -254,14 +256,14 @@ def _read_days(
     best, form, order = tried[0]
     midnights = written.replace_strict(distinct, best, default=None, return_dtype=_NAIVE)
     _require_all(text, midnights, hints, _unreadable(form))
-    rivals = [t for t in tried[1:] if not t[0].has_nulls()]
-    if rivals and order != hints.usual_order:
-        for rival, _, other in rivals:
-            if (differ := (rival != best).arg_true()).len():
+    alternatives = [t for t in tried[1:] if not t[0].has_nulls()]
+    if alternatives and order != hints.usual_order:
+        for alternative, _, other in alternatives:
+            if (differ := (alternative != best).arg_true()).len():
                 at = differ[0]
                 problem = (
-                    f"which may be {best[at]:%d %B %Y} or {rival[at]:%d %B %Y}, and no other date "
-                    f"settles it; give date_order={order} or date_order={other}."
+                    f"which may be {best[at]:%d %B %Y} or {alternative[at]:%d %B %Y}, and no other "
+                    f"date settles it; give date_order={order} or date_order={other}."
                 )
                 row = (written == distinct[at]).arg_true()[0]
                 raise AmbiguousError(str(_refuse(text, row, hints, problem)))
@@ -291,7 +293,7 @@ def _clock_micros(parts: pl.DataFrame) -> pl.Series:
 
 
 def _to_utc(
-    text: pl.Series, naive: pl.Series, parts: pl.DataFrame, hints: Hints
+    text: pl.Series, naive: pl.Series, parts: pl.DataFrame, hints: TimeHints
 ) -> tuple[pl.Series, str]:
     zoned = parts["zone"].is_not_null() | parts["offset"].is_not_null()
     if not zoned.any():

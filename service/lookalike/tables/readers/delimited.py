@@ -16,13 +16,13 @@ from lookalike.specs.datasets import ReadLimits, ReadOptions
 from lookalike.tables.readers import layout
 from lookalike.tables.readers.conventions import MISSING_WORDS
 from lookalike.tables.readers.limits import check_bytes, check_shape
-from lookalike.tables.table import Cells, fold
+from lookalike.tables.table import Cells, normalize
 
 _SEPARATORS = "\t;|,"  # the comma last: it also turns up inside numbers
 _HEAD_BYTES = 2**21
 _BATCH = 2**18  # cells held as Python objects at once
 _PLAIN = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
-_SURE_POINT = re.compile(r"\.(?:[0-9]{1,2}|[0-9]{4,})$|^-?(?:0|[0-9]{4,})\.")
+_DECIMAL_POINT = re.compile(r"\.(?:[0-9]{1,2}|[0-9]{4,})$|^-?(?:0|[0-9]{4,})\.")
 
 
 def read_delimited(
@@ -41,8 +41,8 @@ def read_delimited(
     if options.table is None:
         cells = _read_regular(body, head, separator, options, limits, wanted, commas)
     if cells is None:
-        page = _read_page(body, separator, limits)
-        cells = layout.find_table(page, options, wanted, options.table or 0)
+        sheet = _read_sheet(body, separator, limits)
+        cells = layout.find_table(sheet, options, wanted, options.table or 0)
     return replace(cells, separator=separator)
 
 
@@ -98,7 +98,7 @@ def _read_regular(
     plain = {
         str(at): next((cell for cell in sample if cell and cell.lower() in MISSING_WORDS), "")
         for at, (name, sample) in enumerate(samples)
-        if fold(name) not in wanted and _holds_plain_numbers(sample, commas)
+        if normalize(name) not in wanted and _holds_plain_numbers(sample, commas)
     }
     frame = _parse(body, separator, header.start, width, plain)
     if frame is None and plain:
@@ -125,7 +125,7 @@ def _holds_plain_numbers(sample: Sequence[str], commas: bool) -> bool:
     if not all(map(_PLAIN.fullmatch, cells)):
         return False
     if commas:
-        return any(map(_SURE_POINT.search, cells))
+        return any(map(_DECIMAL_POINT.search, cells))
     # Digits of one length may be codes, with a leading zero further down.
     lengths = set(map(len, cells))
     return not (len(lengths) == 1 and lengths != {1} and all(map(str.isdigit, cells)))
@@ -172,7 +172,7 @@ def _count(body: bytes, character: str) -> int:
     return sum(int(np.count_nonzero(piece == ord(character))) for piece in pieces)
 
 
-def _read_page(body: bytes, separator: str, limits: ReadLimits) -> layout.Sheet:
+def _read_sheet(body: bytes, separator: str, limits: ReadLimits) -> layout.Sheet:
     check_bytes(16 * (_count(body, separator) + _count(body, "\n")), limits)
     starts, lines = array("q", [0]), array("q")
     batches, batch = [], []

@@ -1,6 +1,5 @@
 """Tells a file's format from its bytes, since a client's content type is often wrong."""
 
-import codecs
 import gzip
 import io
 import re
@@ -8,18 +7,20 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+import chardet
+import numpy as np
 import polars as pl
 
 from lookalike.errors import InvalidInputError, LookalikeError, listed, quoted
 from lookalike.specs.datasets import ReadLimits, ReadOptions
 from lookalike.tables.readers import binary
 from lookalike.tables.readers.delimited import read_delimited
-from lookalike.tables.readers.limits import check_bytes, check_packed
+from lookalike.tables.readers.limits import check_bytes, check_compressed
 from lookalike.tables.readers.objects import read_json
 from lookalike.tables.table import Cells
 
 # Other code pages cannot be told from cp1252 by the few letters that a price file has.
-_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_CODECS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _FORMATS = "send CSV, JSON, JSON Lines, xlsx, Parquet or an Arrow stream, plain or in gzip or zip"
 
 
@@ -31,13 +32,13 @@ def decode(
     commas: bool = False,
     content_type: str | None = None,
 ) -> Cells:
-    """The file's columns. `wanted` are folded names to expect, and to leave as written."""
+    """The file's columns. `wanted` are normalized names to expect, and to leave as written."""
     check_bytes(len(body), limits)
     if body.startswith(b"\x1f\x8b"):
-        with _damage("gzip"):
+        with _corruption("gzip"):
             body = _gunzip(body, limits)
     if body.startswith(b"PK\x03\x04"):
-        with _damage("zip or xlsx"), binary.open_zip(body, limits) as archive:
+        with _corruption("zip or xlsx"), binary.open_zip(body, limits) as archive:
             names = [n for n in archive.namelist() if not re.search(r"/$|^__MACOSX/", n)]
             if "[Content_Types].xml" in names:
                 binary.check_workbook(archive, limits)
@@ -46,10 +47,10 @@ def decode(
                 raise InvalidInputError(f"The zip file holds {listed(names)}; send one of them.")
             body = binary.unzip(archive, names[0])
     if body.startswith(b"PAR1"):
-        with _damage("Parquet"):
+        with _corruption("Parquet"):
             return Cells(binary.read_parquet(body, limits))
     if body.startswith(b"\xff\xff\xff\xff"):
-        with _damage("Arrow"):
+        with _corruption("Arrow"):
             return Cells(binary.read_arrow(body, limits))
     body, notes = _to_utf8(body, options.encoding)
     start = body[:1024].lstrip()
@@ -66,7 +67,7 @@ def decode(
 
 
 @contextmanager
-def _damage(kind: str) -> Iterator[None]:
+def _corruption(kind: str) -> Iterator[None]:
     """The libraries report a damaged file by many exceptions, none of them a fault of ours."""
     try:
         yield
@@ -79,40 +80,31 @@ def _damage(kind: str) -> Iterator[None]:
 
 
 def _gunzip(body: bytes, limits: ReadLimits) -> bytes:
-    with gzip.open(packed := io.BytesIO(body)) as stream:  # measure it first, keeping nothing
+    with gzip.open(compressed := io.BytesIO(body)) as stream:  # measure it first, keeping nothing
         while stream.read(2**20):
-            check_packed(stream.tell(), packed.tell(), limits)
+            check_compressed(stream.tell(), compressed.tell(), limits)
     with gzip.open(io.BytesIO(body)) as stream:
         return stream.read()
 
 
 def _to_utf8(body: bytes, encoding: str | None) -> tuple[bytes, tuple[str, ...]]:
-    """The text in UTF-8, and a note if its encoding had to be assumed."""
-    notes: tuple[str, ...] = ()
-    if encoding:
-        try:
-            body = body.decode(encoding).encode()
-        except (LookupError, ValueError) as error:
-            raise InvalidInputError(
-                f"The file cannot be read with encoding={quoted(encoding)} ({quoted(error)}); "
-                "name the one that it was saved in, such as cp1251."
-            ) from None
-    elif b"\0" in body[:4096] or not _is_utf8(body):
-        from charset_normalizer import from_bytes
-
-        match = from_bytes(body, cp_isolation=_ENCODINGS, threshold=1).best()
-        body = str(match).encode() if match else b"\0"
-        if match and match.encoding == "cp1252":
-            notes = ("Text was read as cp1252; if its letters look wrong, give encoding.",)
-    if b"\0" in body[:4096]:
-        raise InvalidInputError(
-            f"The file is not text in a known encoding; give encoding, or {_FORMATS}."
-        )
-    return body.removeprefix(codecs.BOM_UTF8), notes
-
-
-def _is_utf8(body: bytes) -> bool:
+    """The text in UTF-8, and a note if a code page was assumed."""
+    if not encoding and np.frombuffer(body, np.int8).min(initial=1) > 0:
+        return body, ()  # converting ASCII changes nothing, and would double the time to read it
+    codec = (
+        encoding
+        or chardet.detect(
+            body, max_bytes=len(body), include_encodings=_CODECS, no_match_encoding="utf-8"
+        )["encoding"]
+        or "utf-8"
+    )
     try:
-        return body.isascii() or bool(body.decode())
-    except UnicodeDecodeError:
-        return False
+        text = body.decode(codec)
+    except (LookupError, ValueError) as error:
+        line = body.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise InvalidInputError(
+            f"The file is not {quoted(codec)} text on line {line}; give the encoding that it was "
+            f"saved in, such as encoding=cp932 or encoding=cp1251, or {_FORMATS}."
+        ) from None
+    note = "Text was read as cp1252; if its letters look wrong, give encoding."
+    return text.removeprefix("\ufeff").encode(), (note,) if codec == "Windows-1252" else ()

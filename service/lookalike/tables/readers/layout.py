@@ -1,4 +1,4 @@
-"""Finds the table on a page of cells: below titles, above footers, among other tables."""
+"""Finds the table on a sheet of cells: below titles, above footers, among other tables."""
 
 import re
 from collections import Counter
@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from lookalike.errors import InvalidInputError, quoted
 from lookalike.specs.datasets import ReadOptions
 from lookalike.tables.readers.conventions import MISSING_WORDS, TIME_NAMES
-from lookalike.tables.table import Cells, column_names, fold, split_list
+from lookalike.tables.table import Cells, column_names, normalize, split_list
 
 WINDOW = 200  # records within which a table's header is sought
-_JUDGED = 40  # leading cells of a record that tell what kind of record it is
+_SAMPLED_CELLS = 40  # leading cells of a record that tell what kind of record it is
 _MAX_TABLES = 100
 _VALUE = re.compile(
     r"[-+(\u2212$€£¥ ]*[.,]?\d[-+\d.,:/' \u00a0\u202fTZeE]*[%KkMB)$€£ ]*(?:[AP]M|UTC)?"
@@ -50,7 +50,7 @@ class Header:
 
     names: list[str]
     start: int
-    valued: frozenset[int]  # the columns of numbers or times
+    value_columns: frozenset[int]  # the columns of numbers or times
     missing_words: tuple[str, ...]
     notes: tuple[str, ...]
 
@@ -74,46 +74,52 @@ def _filled(record: Record) -> int:
 
 
 def _values(record: Record) -> int:
-    return sum(map(_is_value, record[:_JUDGED]))
+    return sum(map(_is_value, record[:_SAMPLED_CELLS]))
 
 
-def _misplaced(record: Record, valued: Collection[int]) -> list[int]:
+def _misplaced(record: Record, value_columns: Collection[int]) -> list[int]:
     """The columns of values in which this record has a word."""
-    return [i for i, cell in enumerate(record[:_JUDGED]) if i in valued and _is_word(cell)]
+    return [
+        i for i, cell in enumerate(record[:_SAMPLED_CELLS]) if i in value_columns and _is_word(cell)
+    ]
 
 
-def _valued_columns(rows: Sequence[Record]) -> frozenset[int]:
+def _value_columns(rows: Sequence[Record]) -> frozenset[int]:
     rows = [row for row in rows[-30:] if _values(row)]
     return frozenset(
         i
-        for i, column in enumerate(zip(*(row[:_JUDGED] for row in rows), strict=False))
+        for i, column in enumerate(zip(*(row[:_SAMPLED_CELLS] for row in rows), strict=False))
         if sum(map(_is_value, column)) >= max(1, sum(map(_is_word, column)))
     )
 
 
 def find_header(records: Sequence[Record], options: ReadOptions, wanted: Collection[str]) -> Header:
-    """The header among a table's first records. `wanted` are folded names to expect in it."""
+    """The header among a table's first records. `wanted` are normalized names to expect in it."""
     width, _ = commonest_width(records)
     rows = [record for record in records if len(record) == width and any(record)]
     if not rows:
         raise InvalidInputError("The file is empty; send a header and at least one row.")
-    valued = _valued_columns(rows)
+    value_columns = _value_columns(rows)
     used = max(map(_filled, rows))
     run: list[int] = []  # adjacent records that could be the header
     for at, record in enumerate(records):
         full = 2 * (_filled(record) + (record[:1] == [""])) > used and any(record)
         # A first full record with nothing over the values has names too: ",label".
-        unnamed = not run and not any(record[i] for i in valued if i < len(record))
-        if full and options.header is not False and (unnamed or _has_names(record, valued, wanted)):
+        unnamed = not run and not any(record[i] for i in value_columns if i < len(record))
+        if (
+            full
+            and options.header is not False
+            and (unnamed or _has_names(record, value_columns, wanted))
+        ):
             run = [*run, at] if run and run[-1] == at - 1 else [at]
-            if not valued:
+            if not value_columns:
                 break
         elif full and options.header and not run:
             run = [at]
             break
         elif full or (len(record) >= width and _values(record if run else record[:1])):
             break
-    names, start = _join_header(records, run, valued, wanted) if run else ([], at)
+    names, start = _join_header(records, run, value_columns, wanted) if run else ([], at)
     if options.names:
         names = split_list(options.names)
     elif not run:
@@ -125,38 +131,41 @@ def find_header(records: Sequence[Record], options: ReadOptions, wanted: Collect
     declared = " ".join(line for line in above if "missing" in line.lower())
     skipped = len(above) - bool(run)
     notes = (f"Title or extra header lines skipped: {skipped}.",) if skipped else ()
-    return Header(names, start, valued, tuple(re.findall(r"-9[9.]*9\b", declared)), notes)
+    return Header(names, start, value_columns, tuple(re.findall(r"-9[9.]*9\b", declared)), notes)
 
 
-def _has_names(record: Record, valued: frozenset[int], wanted: Collection[str]) -> bool:
-    values, words = _values(record), _misplaced(record, valued)
+def _has_names(record: Record, value_columns: frozenset[int], wanted: Collection[str]) -> bool:
+    values, words = _values(record), _misplaced(record, value_columns)
     if not values:
         return bool(words)
     return (
         len(words) >= values
-        or min(valued, default=0) in words
-        or any(fold(cell) in wanted for cell in record[:_JUDGED])
+        or min(value_columns, default=0) in words
+        or any(normalize(cell) in wanted for cell in record[:_SAMPLED_CELLS])
     )
 
 
 def _join_header(
-    records: Sequence[Record], run: list[int], valued: frozenset[int], wanted: Collection[str]
+    records: Sequence[Record],
+    run: list[int],
+    value_columns: frozenset[int],
+    wanted: Collection[str],
 ) -> tuple[list[str], int]:
     """The names, and the first record below them. pandas and yfinance write several rows."""
     following = records[run[-1] + 1 : run[-1] + 2]
     last = [*(records[at] for at in run), *following]
-    index = next((r for r in last[1:] if _filled(r) == 1 and fold(r[0]) in TIME_NAMES), None)
+    index = next((r for r in last[1:] if _filled(r) == 1 and normalize(r[0]) in TIME_NAMES), None)
 
-    def merit(at: int) -> tuple[bool, bool, int, int]:
+    def score(at: int) -> tuple[bool, bool, int, int]:
         record = records[at]
-        expected = index is None and not {*wanted, *TIME_NAMES}.isdisjoint(map(fold, record))
+        expected = index is None and not {*wanted, *TIME_NAMES}.isdisjoint(map(normalize, record))
         return expected, not _values(record), len({record[0], *filter(None, record)}), -at
 
-    best = max(run, key=merit)
+    best = max(run, key=score)
     start = best + 1
     for record in records[start:]:
         units = any(record) and all(_UNIT.fullmatch(cell) for cell in record if cell)
-        labels = not _values(record) and len(_misplaced(record, valued)) > 1
+        labels = not _values(record) and len(_misplaced(record, value_columns)) > 1
         if not (record is index or units or labels):
             break
         start += 1
@@ -177,33 +186,33 @@ def is_footer(record: Record, header: Header) -> bool:
         return not first
     short = len(record) < len(header.names)
     prose = first.count(" ") > 2 or ":" in first or first.startswith(("#", "`", "©"))
-    if 0 in header.valued and record[0]:
+    if 0 in header.value_columns and record[0]:
         note = not _values(record) and (prose or _filled(record) == 1)
         return short or note or bool(_TOTAL.match(first))
     if _TOTAL.match(first):
-        return "" in record[: min(header.valued, default=0) + 1]
+        return "" in record[: min(header.value_columns, default=0) + 1]
     return prose and (_filled(record) == 1 or (short and not _values(record)))
 
 
 def _tables(
-    page: Sheet, filled: NDArray[np.int64], options: ReadOptions, wanted: Collection[str]
+    sheet: Sheet, filled: NDArray[np.int64], options: ReadOptions, wanted: Collection[str]
 ) -> Iterator[tuple[Header, int, int]]:
     """Each table's header, first record and end. A gap and then new names start a new table."""
     count = filled.size
     after_gap = np.flatnonzero((filled[:-2] <= 1) & (filled[1:-1] > 1)) + 1
-    leading = page.cells.gather(page.starts[after_gap]) + page.cells.gather(
-        page.starts[after_gap] + 1
+    leading = sheet.cells.gather(sheet.starts[after_gap]) + sheet.cells.gather(
+        sheet.starts[after_gap] + 1
     )
     after_gap = after_gap[leading.str.contains(r"^\D").to_numpy()]
     top = int(np.argmax(filled > 0)) if count else 0
     for _ in range(_MAX_TABLES):
-        window = [page.record(at) for at in range(top, min(top + WINDOW, count))]
+        window = [sheet.record(at) for at in range(top, min(top + WINDOW, count))]
         header = find_header(window, options, wanted)
         start, end = top + header.start, count
         for at in after_gap[after_gap > start + 1].tolist():
-            record = page.record(at)
-            wordy = _misplaced(record, header.valued) and not _values(record)
-            if wordy and _values(page.record(at + 1)):
+            record = sheet.record(at)
+            wordy = _misplaced(record, header.value_columns) and not _values(record)
+            if wordy and _values(sheet.record(at + 1)):
                 end = at
                 break
         yield header, start, end
@@ -212,53 +221,53 @@ def _tables(
         top = end
 
 
-def find_table(page: Sheet, options: ReadOptions, wanted: Collection[str], number: int) -> Cells:
-    """The page's table of that number, or its only table if 0, with every record accounted for."""
-    filled = page.filled()
-    tables = list(_tables(page, filled, options, wanted))
+def find_table(sheet: Sheet, options: ReadOptions, wanted: Collection[str], number: int) -> Cells:
+    """The sheet's table of that number, or its only table if 0, with every record accounted for."""
+    filled = sheet.filled()
+    tables = list(_tables(sheet, filled, options, wanted))
     if number > len(tables) or (not number and len(tables) > 1):
-        starts = ", ".join(str(page.lines[min(t[1], filled.size - 1)]) for t in tables[:20])
+        starts = ", ".join(str(sheet.lines[min(t[1], filled.size - 1)]) for t in tables[:20])
         raise InvalidInputError(
-            f"The file holds {len(tables)} table(s), with first rows on {page.unit} {starts}; "
+            f"The file holds {len(tables)} table(s), with first rows on {sheet.unit} {starts}; "
             f"pick one with the option table, from table=1 to table={len(tables)}."
         )
     header, start, end = tables[max(number, 1) - 1]
     rows = start + np.flatnonzero(filled[start:end])
     kept = rows.size
-    while kept > max(1, rows.size - WINDOW) and is_footer(page.record(rows[kept - 1]), header):
+    while kept > max(1, rows.size - WINDOW) and is_footer(sheet.record(rows[kept - 1]), header):
         kept -= 1
     # The title of the next table is no row of this one, whatever it looks like.
     while end < filled.size and kept > 1 and filled[rows[kept - 1]] == 1:
-        if not _is_word(page.record(rows[kept - 1])[0]):
+        if not _is_word(sheet.record(rows[kept - 1])[0]):
             break
         kept -= 1
     notes = header.notes
     if kept < rows.size:
-        notes += (f"Footer lines skipped: {rows.size - kept}, from {_place(page, rows[kept])}.",)
+        notes += (f"Footer lines skipped: {rows.size - kept}, from {_place(sheet, rows[kept])}.",)
     rows = rows[:kept]
     return Cells(
-        _gather(page, rows, filled[rows], header.names),
-        place=lambda row: _place(page, rows[row]),
+        _gather(sheet, rows, filled[rows], header.names),
+        place=lambda row: _place(sheet, rows[row]),
         typed=False,
         missing_words=tables[0][0].missing_words,
         notes=notes,
     )
 
 
-def _place(page: Sheet, record: int) -> str:
-    return f"{page.unit} {page.lines[record]}"
+def _place(sheet: Sheet, record: int) -> str:
+    return f"{sheet.unit} {sheet.lines[record]}"
 
 
 def _gather(
-    page: Sheet, rows: NDArray[np.int64], filled: NDArray[np.int64], names: list[str]
+    sheet: Sheet, rows: NDArray[np.int64], filled: NDArray[np.int64], names: list[str]
 ) -> pl.DataFrame:
     """The rows as columns. A row with too few cells, or too many that are filled, is an error."""
-    starts, widths = page.starts[rows], np.diff(page.starts)[rows]
+    starts, widths = sheet.starts[rows], np.diff(sheet.starts)[rows]
     needed = max((at + 1 for at, name in enumerate(names) if name), default=1)
     ragged = widths < needed
     columns = []
     if not ragged.any():
-        cells, gathered = page.cells.set(blank := page.cells == "", None), np.zeros_like(filled)
+        cells, gathered = sheet.cells.set(blank := sheet.cells == "", None), np.zeros_like(filled)
         present = ~blank.to_numpy()
         for at in range(min(len(names), widths.min(initial=len(names)))):
             columns.append(cells.gather(starts + at))
@@ -267,9 +276,9 @@ def _gather(
     if ragged.any():
         at = int(ragged.argmax())
         raise InvalidInputError(
-            f"There are {widths[at]} cells on {_place(page, rows[at])}, but {needed} column names: "
-            f"{quoted(','.join(page.record(rows[at])))}. Complete or remove it, and put quotes "
-            "around any cell that holds the separator."
+            f"There are {widths[at]} cells on {_place(sheet, rows[at])}, but {needed} column "
+            f"names: {quoted(','.join(sheet.record(rows[at])))}. Complete or remove it, and put "
+            "quotes around any cell that holds the separator."
         )
     return named(columns, names)
 

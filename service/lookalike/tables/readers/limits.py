@@ -3,7 +3,7 @@
 from lookalike.errors import TooLargeError
 from lookalike.specs.datasets import ReadLimits
 
-_MAX_PACKING = 250  # real tables shrink tenfold or so
+_MAX_COMPRESSION_RATIO = 250  # real tables shrink tenfold or so
 _FREE_SHARE = 32
 
 
@@ -15,14 +15,14 @@ def check_bytes(decoded: int, limits: ReadLimits) -> None:
         )
 
 
-def check_packed(unpacked: int, packed: int, limits: ReadLimits) -> None:
-    """Unpacking up to the limit takes many seconds, which a tiny file must not be able to ask."""
-    check_bytes(unpacked, limits)
-    if unpacked > max(_MAX_PACKING * packed, limits.decoded_bytes // _FREE_SHARE):
+def check_compressed(decompressed: int, compressed: int, limits: ReadLimits) -> None:
+    """Decompressing to the limit takes many seconds, which a tiny file must not be able to ask."""
+    check_bytes(decompressed, limits)
+    if decompressed > max(_MAX_COMPRESSION_RATIO * compressed, limits.decoded_bytes // _FREE_SHARE):
         raise TooLargeError(
-            f"The file expands more than {_MAX_PACKING} times, to over 1/{_FREE_SHARE} of the "
-            f"limit of {limits.decoded_bytes:,} bytes; send it uncompressed, or raise the limit "
-            "on decoded bytes."
+            f"The file expands more than {_MAX_COMPRESSION_RATIO} times, to over 1/{_FREE_SHARE} "
+            f"of the limit of {limits.decoded_bytes:,} bytes; send it uncompressed, or raise the "
+            "limit on decoded bytes."
         )
 
 

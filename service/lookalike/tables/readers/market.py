@@ -7,8 +7,8 @@ from lookalike.errors import InvalidInputError, listed
 from lookalike.specs.datasets import ReadLimits, ReadOptions
 from lookalike.tables.readers.conventions import ENTITY_NAMES, PRICE_NAMES, TIME_NAMES, VOLUME_NAMES
 from lookalike.tables.readers.formats import decode
-from lookalike.tables.readers.reading import LIMITS, UNNAMED, expected_names, to_table
-from lookalike.tables.table import Table, fold
+from lookalike.tables.readers.reading import INDEX_NAMES, LIMITS, expected_names, to_table
+from lookalike.tables.table import Table, normalize
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ def read_market_file(
     wanted = {*expected_names(options), *TIME_NAMES, *ENTITY_NAMES}
     cells = decode(body, options, limits, wanted, False, content_type)
     names = cells.frame.columns
-    times = [*_usual(names, TIME_NAMES), *(name for name in UNNAMED if name in names)]
+    times = [*_usual(names, TIME_NAMES), *(name for name in INDEX_NAMES if name in names)]
     times += [column.name for column in cells.frame if column.dtype.is_temporal()]
     time = options.time or next(iter(times), None)
     if time is None and names:
@@ -51,11 +51,11 @@ def market_columns(table: Table) -> MarketColumns:
 
 def _usual(names: Sequence[str], usual: Sequence[str]) -> list[str]:
     """Those of `names` that are usual, the likeliest first."""
-    found = [name for name in names if fold(name) in usual]
-    return sorted(found, key=lambda name: usual.index(fold(name)))
+    found = [name for name in names if normalize(name) in usual]
+    return sorted(found, key=lambda name: usual.index(normalize(name)))
 
 
 def _is_volume(table: Table, name: str) -> bool:
     """Something was traded, and `vol` is not a volatility."""
     values = table.frame[name]
-    return (values > 0).any() and (fold(name) != "vol" or (values == values.floor()).all())
+    return (values > 0).any() and (normalize(name) != "vol" or (values == values.floor()).all())

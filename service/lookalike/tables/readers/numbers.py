@@ -16,7 +16,7 @@ _SPELLINGS: dict[DecimalMark, str] = {
     ",": rf"^[+-]?(?:(?:[0-9]+|{_GROUPED % '.'})(?:,[0-9]+)?|,[0-9]+){_TAIL}",
 }
 # A plain number that a decimal-comma file would mean differently, or in the same way.
-_UNDECIDED = r"^\s*[+-]?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})\s*$"
+_AMBIGUOUS = r"^\s*[+-]?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})\s*$"
 SIGNS = (
     ("currency signs dropped", CURRENCY),
     ("percentages divided by 100", "%"),
@@ -26,10 +26,10 @@ SIGNS = (
 
 @dataclass(frozen=True, eq=False)
 class NumberReading:
-    """A column under one decimal mark. `strays` are the rows that hold something else."""
+    """A column under one decimal mark. `invalid` are the rows that hold something else."""
 
     values: pl.Series
-    strays: pl.Series
+    invalid: pl.Series
     marks: tuple[str, ...] = ()  # what was interpreted, in words
 
 
@@ -61,12 +61,12 @@ def _read_plain(text: pl.Series, decimal: DecimalMark) -> pl.Series | None:
     if failed and blank_missing(text.filter(values.is_null())).count():
         return None
     numbers = text.filter(values.is_finite())
-    sure = (
-        not numbers.head(1000).str.contains(_UNDECIDED).all()
+    unambiguous = (
+        not numbers.head(1000).str.contains(_AMBIGUOUS).all()
         or not numbers.str.contains(".", literal=True).any()
-        or not numbers.str.contains(_UNDECIDED).all()
+        or not numbers.str.contains(_AMBIGUOUS).all()
     )
-    return values if sure else None
+    return values if unambiguous else None
 
 
 def _undecorated(text: pl.Series) -> pl.Series:

@@ -23,13 +23,13 @@ from lookalike.tables.table import (
     column_names,
     describe_key,
     find,
-    fold,
+    normalize,
     resolve,
     split_list,
 )
 
 LIMITS = ReadLimits()
-UNNAMED = ("column_1", "Unnamed: 0", "__index_level_0__")  # what becomes of a pandas index
+INDEX_NAMES = ("column_1", "Unnamed: 0", "__index_level_0__")  # what becomes of a pandas index
 _TIME_OF_DAY = r"^(?:\d\d?:\d\d|(?:[01]\d|2[0-3])[0-5]\d[0-5]\d$)"
 _READABLE = pl.String | pl.Categorical | pl.Enum | pl.Boolean | pl.Null | pl.Date | pl.Datetime
 
@@ -43,7 +43,7 @@ def read(
 ) -> Table:
     """A file in any format as a table. With `like`, as rows to append to that table."""
     stored = like.columns if like else ()
-    wanted = expected_names(options) | {fold(c.name) for c in stored if c.type != "number"}
+    wanted = expected_names(options) | {normalize(c.name) for c in stored if c.type != "number"}
     commas = any(column.decimal == "," for column in stored)
     return to_table(decode(body, options, limits, wanted, commas, content_type), options, like)
 
@@ -59,13 +59,13 @@ def from_frame(data: Any, options: ReadOptions, like: Table | None = None) -> Ta
 def read_times(values: pl.Series) -> pl.Series:
     """Text, numbers or dates as UTC times, by the rules of a time column. Nulls stay null."""
     _check_readable(values)
-    return dates.read_column(values, dates.Hints(Cells(pl.DataFrame()).place)).values
+    return dates.read_column(values, dates.TimeHints(Cells(pl.DataFrame()).place)).values
 
 
 def expected_names(options: ReadOptions) -> set[str]:
-    """The folded names of the columns that the options speak of."""
+    """The normalized names of the columns that the options speak of."""
     names = [options.time, options.entity, *split_list(options.text)]
-    return {fold(name) for name in names if name}
+    return {normalize(name) for name in names if name}
 
 
 def to_table(cells: Cells, options: ReadOptions, like: Table | None = None) -> Table:
@@ -96,7 +96,7 @@ def _to_appended(cells: Cells, options: ReadOptions, like: Table) -> Table:
         ("time", options.time, like.time),
         ("entity", options.entity, like.entity),
     ):
-        if given and fold(given) != fold(stored or "") and not (role == "time" and clock):
+        if given and normalize(given) != normalize(stored or "") and not (role == "time" and clock):
             raise InvalidInputError(
                 f"The dataset's {role} column is {quoted(stored)}, not {quoted(given)}; "
                 f"leave {role} out of an append."
@@ -143,8 +143,8 @@ def _check_readable(column: pl.Series) -> None:
 
 def _name_index(frame: pl.DataFrame, time: str) -> pl.DataFrame:
     """An unnamed index answers to a usual name for times, such as Date, if nothing else does."""
-    index = next((name for name in UNNAMED if name in frame), None)
-    if index and fold(time) in TIME_NAMES and not find(time, frame.columns):
+    index = next((name for name in INDEX_NAMES if name in frame), None)
+    if index and normalize(time) in TIME_NAMES and not find(time, frame.columns):
         return frame.rename({index: time})
     return frame
 
@@ -162,8 +162,8 @@ def _find_time(
         return _join_clock(frame, pair[0], pair[1]), pair[0], pair[1]
     time = resolve(given, names)
     # A date alone would make each bar known at the midnight before it.
-    day = next((name for name in (time, *names) if fold(name) in DATE_NAMES), None)
-    clock = next((name for name in names if fold(name) in CLOCK_NAMES), None)
+    day = next((name for name in (time, *names) if normalize(name) in DATE_NAMES), None)
+    clock = next((name for name in names if normalize(name) in CLOCK_NAMES), None)
     if day and clock and time in (day, clock):
         days, clocks = _days(frame[day].head(100)), _clocks(frame[clock].head(100))
         timed = clocks.count() and clocks.str.contains(_TIME_OF_DAY).all()

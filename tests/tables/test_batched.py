@@ -6,7 +6,7 @@ import pytest
 from lookalike.errors import InvalidInputError
 from lookalike.specs.datasets import ReadOptions
 from lookalike.tables import read
-from lookalike.tables.readers import wide
+from lookalike.tables.readers import batched
 
 KINDS = [
     ["12,5", "1.234,56", "-0,25%", "3 €", "7", "1,234", "(3,2)", "1,5K", ",5", "1e3"],
@@ -37,16 +37,16 @@ def test_columns_read_together_are_read_as_they_are_alone(monkeypatch, seed):
         body = chance.choice([text, text, json.dumps(rows)]).encode()
         options = chance.choice([{}, {}, {"decimal": ","}, {"decimal": "."}, {"missing": "-99,7"}])
         asked = body, ReadOptions(**options), chance.choice([None, None, stored])
-        monkeypatch.setattr(wide, "_FEWEST_COLUMNS", 4)
+        monkeypatch.setattr(batched, "_MIN_COLUMNS", 4)
         alone = outcome(*asked)
-        monkeypatch.setattr(wide, "_FEWEST_COLUMNS", 1)
+        monkeypatch.setattr(batched, "_MIN_COLUMNS", 1)
         assert outcome(*asked) == alone
         tables += not isinstance(alone, str)
     assert tables > 10
 
 
 def test_a_wide_file_keeps_each_value_in_its_column(monkeypatch):
-    monkeypatch.setattr(wide, "_CELLS_AT_ONCE", 14)
+    monkeypatch.setattr(batched, "_BATCH_CELLS", 14)
     lines = [[form % at for at in range(1, 41)] for form in ("c%d", "%d,25", "%d.000,5")]
     frame = read("\n".join(map(";".join, lines)).encode(), ReadOptions()).frame
     expected = {f"c{at}": [at + 0.25, 1000 * at + 0.5] for at in range(1, 41)}

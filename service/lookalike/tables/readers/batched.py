@@ -12,22 +12,22 @@ from numpy.typing import NDArray
 from lookalike.specs.datasets import DecimalMark
 from lookalike.tables.readers import numbers
 
-_FEWEST_COLUMNS = 16
+_MIN_COLUMNS = 16
 _MAX_ROWS = 2048  # above this, the quicker reading of a plain column makes up for the calls
-_CELLS_AT_ONCE = 2**18
+_BATCH_CELLS = 2**18
 
-Sure = tuple[pl.Series, DecimalMark | None, tuple[str, ...]]
+Parsed = tuple[pl.Series, DecimalMark | None, tuple[str, ...]]
 
 
-def sure_numbers(columns: Sequence[pl.Series]) -> Iterator[Sure]:
+def unambiguous_numbers(columns: Sequence[pl.Series]) -> Iterator[Parsed]:
     """The values, decimal mark and signs of those text columns that have only one reading."""
-    if len(columns) >= _FEWEST_COLUMNS and len(columns[0]) <= _MAX_ROWS:
-        step = _CELLS_AT_ONCE // len(columns[0])
+    if len(columns) >= _MIN_COLUMNS and len(columns[0]) <= _MAX_ROWS:
+        step = _BATCH_CELLS // len(columns[0])
         for start in range(0, len(columns), step):
-            yield from _read_together(columns[start : start + step])
+            yield from _read_batch(columns[start : start + step])
 
 
-def _read_together(columns: Sequence[pl.Series]) -> Iterator[Sure]:
+def _read_batch(columns: Sequence[pl.Series]) -> Iterator[Parsed]:
     text, rows = pl.concat(columns, rechunk=True), len(columns[0])
     present, readings = numbers.blank_missing(text), numbers.readings(text, thorough=True)
 
@@ -36,18 +36,18 @@ def _read_together(columns: Sequence[pl.Series]) -> Iterator[Sure]:
         return np.asarray(found.reshape(len(columns), rows).any(axis=1))
 
     def fitting(mark: DecimalMark) -> NDArray[np.bool_]:
-        return ~np.isin(np.arange(len(columns)), readings[mark].strays.to_numpy() // rows)
+        return ~np.isin(np.arange(len(columns)), readings[mark].invalid.to_numpy() // rows)
 
     point, comma = fitting("."), fitting(",")
     signs = {
         sign: having(pattern) for sign, pattern in numbers.SIGNS if sign in readings["."].marks
     }
-    sure: dict[DecimalMark | None, NDArray[np.bool_]] = {
+    unambiguous: dict[DecimalMark | None, NDArray[np.bool_]] = {
         ".": point & ~comma & having(r"[0-9]\.[0-9]"),
         ",": comma & ~point & having("[0-9],[0-9]"),
         None: point & having("[0-9]") & ~having(r"[.,]|^0\d+$"),  # 0700 may be a code
     }
-    for mark, chosen in sure.items():
+    for mark, chosen in unambiguous.items():
         values = readings[mark or "."].values
         for at in np.flatnonzero(chosen).tolist():
             shown = tuple(sign for sign, found in signs.items() if found[at])
