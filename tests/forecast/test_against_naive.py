@@ -86,10 +86,7 @@ def test_mass_ties_break_as_in_the_reference(seed):
 def test_a_prefix_of_one_search_is_the_forecast_at_a_smaller_k(seed):
     rng = np.random.default_rng(seed)
     spec = random_spec(rng) | {"target": "y"}
-    fitted = fit(panel(rng), **spec)
+    fitted = fit(panel(rng), **spec | {"weights": "distance"})
     batch = forecast.stored(fitted, np.arange(fitted.summary.rows))
-    wide, narrow = (
-        forecast.Weighted.of(forecast.find(fitted, batch, k), 3, "distance") for k in (9, 3)
-    )
-    np.testing.assert_equal(vars(forecast.average(wide)), vars(forecast.average(narrow)))
-    np.testing.assert_equal(forecast.effective_k(wide), forecast.effective_k(narrow))
+    wide, narrow = (forecast.forecasts(forecast.find(fitted, batch, k), 3) for k in (9, 3))
+    np.testing.assert_equal(vars(wide), vars(narrow))

@@ -7,8 +7,8 @@ from polars.testing import assert_frame_equal
 from scipy.stats import rankdata
 
 from lookalike import peers
+from lookalike.features.ranks import rank_in_place
 from lookalike.peers import demo
-from lookalike.peers.ranks import standings
 from lookalike.runtime import threads
 from lookalike.runtime.cache import Cache
 from lookalike.runtime.runner import CancelledError, LocalRunner
@@ -106,7 +106,7 @@ def test_standings_part_values_that_differ_in_their_last_bit(count):
     sizes = (~np.isnan(values)).sum(axis=1)
     ranks = rankdata(values, axis=1, nan_policy="omit") - 0.5
     expected = np.where(np.isnan(values), sizes[:, None] / 2, ranks)
-    assert standings(values).tolist() == sizes.tolist()
+    assert rank_in_place(values).tolist() == sizes.tolist()
     assert (values == expected).all()
 
 

@@ -49,7 +49,7 @@ def _limits(fitted: Fitted, work: int, features: int) -> tuple[int, int]:
 
 
 def _relearns(fitted: Fitted) -> bool:
-    return fitted.shared is None or fitted.spec.scaler == "robust"
+    return fitted.shared is None or fitted.distance.scaler.reads_rows
 
 
 def _kept(models: GridModels, searches: int) -> int:

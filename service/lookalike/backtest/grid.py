@@ -13,7 +13,7 @@ from lookalike.features.columns import by_feature
 from lookalike.forecast import Fitted, fit
 from lookalike.forecast.columns import column_name
 from lookalike.runtime.cache import Cache
-from lookalike.search import Backend
+from lookalike.search.backend import worker_backend
 from lookalike.specs.backtests import Grid
 from lookalike.specs.models import ModelSpec, RefitRequest, Weights
 from lookalike.tables import Table
@@ -57,11 +57,9 @@ class GridModels:
         spec: ModelSpec,
         cutoff: datetime | None,
         grid: Grid | None,
-        backend: Backend,
-        cache: Cache,
     ) -> Self:
         """The same, in another process."""
-        return cls.of(fit(table, spec, backend, cache, cutoff), grid)
+        return cls.of(fit(table, spec, worker_backend(), Cache(), cutoff), grid)
 
     @property
     def largest_k(self) -> int:

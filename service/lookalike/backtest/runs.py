@@ -11,7 +11,7 @@ from lookalike.backtest import calibration
 from lookalike.backtest.chunks import chunks
 from lookalike.backtest.grid import GridModels, search_specs
 from lookalike.backtest.period import Period
-from lookalike.backtest.scores import Scorer, r2
+from lookalike.backtest.scores import Scorer
 from lookalike.backtest.tuning import Tuner
 from lookalike.backtest.verdict import verdict
 from lookalike.backtest.walk import Record, walk
@@ -22,14 +22,19 @@ from lookalike.forecast.reasons import reasons
 from lookalike.frames import series
 from lookalike.report.results import Results
 from lookalike.runtime.runner import Runner, Shared
-from lookalike.specs.backtests import BacktestRequest, BacktestResult, Candidate, Verdict
+from lookalike.specs.backtests import (
+    BacktestRequest,
+    BacktestResult,
+    BacktestScores,
+    Candidate,
+)
 from lookalike.specs.times import from_micros
+from lookalike.stats.comparison import r2
 from lookalike.stats.losses import Losses
 from lookalike.stats.ranking import panel
 from lookalike.stats.significance import lags_for
 
 MAX_CLASSES = 100
-_PENDING = Verdict(skill=False, headline="", findings=[])
 
 
 def check(fitted: Fitted, request: BacktestRequest) -> None:
@@ -116,11 +121,10 @@ def _result(
     times, targets = history.times[positions], history.targets[positions]
     scorer = Scorer.of(times, history.known_at[positions], targets, record.benchmarks)
     calibrated = _calibration(fitted, record, targets)
-    result = BacktestResult(
+    scores = BacktestScores(
         **scorer.scores(record.model).model_dump(),
         **calibrated,
         **(_grid(models, scorer, tuner) if tuner else {}),
-        verdict=_PENDING,
         task=summary.task,
         target=summary.target,
         features=summary.features,
@@ -141,7 +145,7 @@ def _result(
         by_year=scorer.by_year(record.model),
         panel=panel(rows, calibrated.get("classes"), scorer.overlap),
     )
-    return result.model_copy(update={"verdict": verdict(result)})
+    return BacktestResult(**dict(scores), verdict=verdict(scores))
 
 
 def _calibration(fitted: Fitted, record: Record, targets: Floats) -> dict[str, Any]:

@@ -8,10 +8,11 @@ import numpy as np
 
 from lookalike.arrays import NEVER, Floats, Ints
 from lookalike.specs.backtests import Accuracy, Scores, Year
+from lookalike.stats.comparison import finite, r2
 from lookalike.stats.losses import Losses
 from lookalike.stats.significance import diebold_mariano
 
-_LEAST_CHANCE = 1e-3  # else one outcome that no neighbour had would make the log loss infinite
+_MIN_PROBABILITY = 1e-3  # else one outcome that no neighbour had would make the log loss infinite
 _TYPICAL = 0.9  # the quantile of the labels' lengths that the tests allow for
 
 
@@ -49,16 +50,16 @@ class Scorer:
 
     def accuracy(self, losses: Losses) -> Accuracy:
         values, targets = losses.prediction, self.targets
-        if self.benchmarks["mean"].chance is None:
+        if self.benchmarks["mean"].probability is None:
             return Accuracy(
                 rmse=finite(math.sqrt(losses.loss.mean())),
                 mae=finite(np.abs(values - targets).mean()),
                 hit_rate=float(np.mean((values > 0) == (targets > 0))) if values.any() else None,
             )
         accuracy = float(np.mean(values == targets))
-        if losses.chance is None:
+        if losses.probability is None:
             return Accuracy(accuracy=accuracy)
-        log_loss = -np.log(np.maximum(losses.chance, _LEAST_CHANCE)).mean()
+        log_loss = -np.log(np.maximum(losses.probability, _MIN_PROBABILITY)).mean()
         return Accuracy(accuracy=accuracy, brier=losses.loss.mean(), log_loss=log_loss)
 
     def by_year(self, losses: Losses) -> list[Year]:
@@ -78,19 +79,11 @@ class Scorer:
     def _losses(self, losses: Losses) -> dict[str, tuple[Floats, Floats]]:
         """Its losses and each benchmark's. One without probabilities is compared on misses."""
         plain = (
-            losses if losses.chance is None else Losses.of_choices(losses.prediction, self.targets)
+            losses
+            if losses.probability is None
+            else Losses.of_choices(losses.prediction, self.targets)
         )
         return {
-            name: ((plain if other.chance is None else losses).loss, other.loss)
+            name: ((plain if other.probability is None else losses).loss, other.loss)
             for name, other in self.benchmarks.items()
         }
-
-
-def r2(loss: float, benchmark_loss: float) -> float | None:
-    """The share of the benchmark's loss that was avoided; None if it had none."""
-    return finite(1 - float(loss) / float(benchmark_loss)) if benchmark_loss > 0 else None
-
-
-def finite(value: float | None) -> float | None:
-    """JSON has no NaN or infinity."""
-    return float(value) if value is not None and math.isfinite(value) else None

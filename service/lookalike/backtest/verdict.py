@@ -1,35 +1,24 @@
 """Scores to a verdict in plain words."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from lookalike.specs.backtests import BacktestResult, Scores, Verdict
-from lookalike.specs.models import Task
-from lookalike.stats.significance import LEVEL
+from lookalike.report.words import benchmark_name, joined
+from lookalike.specs.backtests import BacktestScores, Scores, Verdict
+from lookalike.stats.comparison import Standing, standing
 
 # Skill is beating the constant forecasts by more than luck, and not losing to persistence: on a
 # random walk's level, nearly anything beats the mean.
 _CONSTANT = ("mean", "zero")
 _NAIVE = (*_CONSTANT, "persistence")
 _LUCKY_T = 2
-_NAMES = {
-    "mean": "the historical mean",
-    "zero": "zero",
-    "persistence": "persistence",
-    "least_squares": "least squares",
-    "majority": "the majority class",
-}
-
-
-def benchmark_name(key: str, task: Task) -> str:
-    return "the base rates" if (key, task) == ("mean", "classification") else _NAMES[key]
 
 
 def has_skill(scores: Scores) -> bool:
-    proven = all(beats(scores, key) for key in _CONSTANT if key in scores.r2_os)
+    proven = all(key in _with(scores, "win") for key in _CONSTANT if key in scores.r2_os)
     return proven and "persistence" not in _winners(scores)
 
 
-def verdict(result: BacktestResult) -> Verdict:
+def verdict(result: BacktestScores) -> Verdict:
     findings = [
         _against_the_mean(result),
         *_against_the_rest(result),
@@ -41,25 +30,19 @@ def verdict(result: BacktestResult) -> Verdict:
     return Verdict(skill=has_skill(result), headline=_headline(result), findings=findings)
 
 
-def beats(scores: Scores, key: str) -> bool:
-    """Whether it did better than that benchmark by more than luck."""
-    p_value, r2 = scores.p_value[key], scores.r2_os[key]
-    return p_value is not None and p_value < LEVEL and r2 is not None and r2 > 0
+def _with(scores: Scores, *standings: Standing) -> list[str]:
+    """The benchmarks against which the model stands so."""
+    return [k for k, r2 in scores.r2_os.items() if standing(r2, scores.p_value[k]) in standings]
 
 
 def _winners(scores: Scores) -> list[str]:
     """The benchmarks that did at least as well, best first. R2 is None against a perfect one."""
     r2 = {key: -float("inf") if value is None else value for key, value in scores.r2_os.items()}
-    return sorted((key for key in r2 if r2[key] <= 0), key=r2.__getitem__)
+    return sorted(_with(scores, "tie", "loss"), key=r2.__getitem__)
 
 
-def _unproven(scores: Scores) -> list[str]:
-    """The benchmarks that were led, but by no more than luck could give."""
-    return [key for key in scores.r2_os if key not in _winners(scores) and not beats(scores, key)]
-
-
-def _headline(result: BacktestResult) -> str:
-    winners, unproven = _winners(result), _unproven(result)
+def _headline(result: BacktestScores) -> str:
+    winners, unproven = _winners(result), _with(result, "lead")
     if not has_skill(result):
         ordered = result.panel and (result.panel.rank_ic_t or 0) >= _LUCKY_T
         aside = " Its ordering of the entities does look better than luck." if ordered else ""
@@ -71,16 +54,16 @@ def _headline(result: BacktestResult) -> str:
     return "Evidence of skill: the model beat every benchmark."
 
 
-def _shortfall(result: BacktestResult) -> str:
+def _shortfall(result: BacktestScores) -> str:
     if naive := [key for key in _winners(result) if key in _NAIVE]:
         return f"{_listed(naive, result)} did as well or better"
-    unproven = _listed([key for key in _unproven(result) if key in _CONSTANT], result)
+    unproven = _listed([key for key in _with(result, "lead") if key in _CONSTANT], result)
     if result.p_value["mean"] is None:
         return f"the period is too short to test the lead over {unproven}"
     return f"the lead over {unproven} could be luck"
 
 
-def _against_the_mean(result: BacktestResult) -> str:
+def _against_the_mean(result: BacktestScores) -> str:
     loss = "squared error" if result.task == "regression" else "Brier score"
     mean, r2 = benchmark_name("mean", result.task), result.r2_os["mean"]
     if r2 is None:
@@ -91,21 +74,22 @@ def _against_the_mean(result: BacktestResult) -> str:
     )
 
 
-def _against_the_rest(result: BacktestResult) -> Iterable[str]:
-    clear = [key for key in result.r2_os if beats(result, key)]
+def _against_the_rest(result: BacktestScores) -> Iterable[str]:
+    ties = _with(result, "tie")
     parts = [
         text.format(_listed(keys, result))
         for text, keys in (
-            ("lost to {}", _winners(result)),
-            ("beat {} by more than luck", clear),
-            ("led {} by no more than luck could give", _unproven(result)),
+            ("lost to {}", [key for key in _winners(result) if key not in ties]),
+            ("tied with {}", ties),
+            ("beat {} by more than luck", _with(result, "win")),
+            ("led {} by no more than luck could give", _with(result, "lead")),
         )
         if keys
     ]
     yield f"It {'; it '.join(parts)}."
 
 
-def _calibration(result: BacktestResult) -> Iterable[str]:
+def _calibration(result: BacktestScores) -> Iterable[str]:
     if result.band_coverage is not None:
         width = max(result.spec.quantiles) - min(result.spec.quantiles)
         yield f"Its {100 * width:.4g}% band held {result.band_coverage:.1%} of the outcomes."
@@ -121,7 +105,7 @@ def _calibration(result: BacktestResult) -> Iterable[str]:
         )
 
 
-def _ranking(result: BacktestResult) -> Iterable[str]:
+def _ranking(result: BacktestScores) -> Iterable[str]:
     if (panel := result.panel) and panel.rank_ic is not None and panel.rank_ic_t is not None:
         size = "within" if abs(panel.rank_ic_t) < _LUCKY_T else "beyond"
         yield (
@@ -130,7 +114,7 @@ def _ranking(result: BacktestResult) -> Iterable[str]:
         )
 
 
-def _tuning(result: BacktestResult) -> Iterable[str]:
+def _tuning(result: BacktestScores) -> Iterable[str]:
     tuned, candidates = result.tuned, result.candidates
     if tuned and candidates and tuned.r2_os["mean"] is not None:
         yield (
@@ -141,7 +125,7 @@ def _tuning(result: BacktestResult) -> Iterable[str]:
         )
 
 
-def _gaps(result: BacktestResult) -> Iterable[str]:
+def _gaps(result: BacktestScores) -> Iterable[str]:
     if result.rows_unanswered:
         yield (
             f"Labelled rows that got no forecast, for lack of a feature or of neighbours, are not "
@@ -149,14 +133,8 @@ def _gaps(result: BacktestResult) -> Iterable[str]:
         )
 
 
-def _listed(keys: list[str], result: BacktestResult) -> str:
+def _listed(keys: list[str], result: BacktestScores) -> str:
     return joined([benchmark_name(key, result.task) for key in keys])
-
-
-def joined(names: Sequence[str]) -> str:
-    """As in "a, b and c"."""
-    *others, last = names
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _p(value: float | None) -> str:

@@ -8,12 +8,13 @@ import numpy as np
 
 from lookalike import forecast
 from lookalike.arrays import Floats, Ints, Mask
-from lookalike.backtest import naive
 from lookalike.backtest.grid import GridModels
-from lookalike.forecast import Neighborhoods, Weighted, least_squares
-from lookalike.forecast.novelty import novelty
+from lookalike.forecast import Neighborhoods, baselines, least_squares
+from lookalike.forecast.estimators import Votes
+from lookalike.forecast.history import History
+from lookalike.forecast.prediction import estimate, weighted
 from lookalike.frames import series
-from lookalike.stats.losses import Losses, class_shares
+from lookalike.stats.losses import Losses
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,61 +66,60 @@ def walk(models: GridModels, positions: Ints) -> tuple[Record, list[Losses]]:
 
 
 def _record(found: Neighborhoods, positions: Ints) -> Record:
-    fitted = found.folds.fitted
-    near = Weighted.of(found, fitted.spec.k, fitted.spec.weights)
-    forecasts = _numbers if fitted.history.classes is None else _classes
-    targets, latest = fitted.history.targets[positions], naive.latest_labels(fitted, positions)
-    model, benchmarks, details = forecasts(near, targets, latest)
-    details["effective_k"] = forecast.effective_k(near)
-    details["novelty"] = novelty(found, fitted.spec.k)
+    fitted, history = found.fitted, found.fitted.history
+    made, targets = forecast.forecasts(found, fitted.spec.k), history.targets[positions]
+    latest, details = baselines.latest_labels(fitted, positions), made.details
+    if isinstance(made.prediction, Votes):
+        assert history.classes is not None
+        benchmarks = _class_benchmarks(found, len(history.classes), targets, latest)
+        names = [f"probability_{name}" for name in series.as_keys(history.classes)]
+        details = dict(zip(names, made.prediction.by_class(len(names)).T, strict=True)) | details
+    else:
+        benchmarks = _number_benchmarks(found, targets, latest)
+    model = _losses(made.prediction, history, targets)
     return Record(positions, found.ranges.cutoffs, model, benchmarks, details, found.device)
 
 
-def _numbers(
-    near: Weighted, targets: Floats, latest: Floats
-) -> tuple[Losses, dict[str, Losses], dict[str, Floats]]:
-    fitted, averages = near.found.folds.fitted, forecast.average(near)
-    mean = forecast.mean_targets(near.found)
-    rivals = {
+def _losses(prediction: Floats | Votes, history: History, targets: Floats) -> Losses:
+    if not isinstance(prediction, Votes):
+        return Losses.of_numbers(prediction, targets)
+    assert history.classes is not None
+    return Losses.of_shares(prediction.winners, prediction.by_class(len(history.classes)), targets)
+
+
+def _number_benchmarks(found: Neighborhoods, targets: Floats, latest: Floats) -> dict[str, Losses]:
+    mean = baselines.mean_targets(found)
+    benchmarks = {
         "mean": mean,
         "zero": np.zeros(len(mean)),
         "persistence": np.where(np.isnan(latest), mean, latest),
     }
-    if len(fitted.summary.features) <= least_squares.MAX_FEATURES:
-        rivals["least_squares"] = least_squares.least_squares(near.found)
-    names = [f"quantile_{level}" for level in fitted.spec.quantiles]
-    return (
-        Losses.of_numbers(averages.prediction, targets),
-        {name: Losses.of_numbers(values, targets) for name, values in rivals.items()},
-        {"std": averages.std, **dict(zip(names, averages.quantiles.T, strict=True))},
-    )
+    if len(found.fitted.summary.features) <= least_squares.MAX_FEATURES:
+        benchmarks["least_squares"] = least_squares.least_squares(found)
+    return {name: Losses.of_numbers(values, targets) for name, values in benchmarks.items()}
 
 
-def _classes(
-    near: Weighted, targets: Floats, latest: Floats
-) -> tuple[Losses, dict[str, Losses], dict[str, Floats]]:
-    classes = near.found.folds.fitted.history.classes
-    assert classes is not None
-    winners, shares = class_shares(near)
-    rates = naive.base_rates(near.found, len(classes))
+def _class_benchmarks(
+    found: Neighborhoods, classes: int, targets: Floats, latest: Floats
+) -> dict[str, Losses]:
+    rates = baselines.base_rates(found, classes)
     mean = Losses.of_shares(rates.argmax(axis=1), rates, targets)
     latest = np.where(np.isnan(latest), mean.prediction, latest)
-    benchmarks = {
+    return {
         "mean": mean,
         "majority": Losses.of_choices(mean.prediction, targets),
         "persistence": Losses.of_choices(latest, targets),
     }
-    names = [f"probability_{name}" for name in series.as_keys(classes)]
-    details = dict(zip(names, shares.T, strict=True))
-    return Losses.of_shares(winners, shares, targets), benchmarks, details
 
 
 def _candidates(models: GridModels, own: Neighborhoods, positions: Ints) -> list[Losses]:
-    targets, losses = models.main.history.targets[positions], []
+    history, losses = models.main.history, []
+    targets = history.targets[positions]
     for search in models.searches:
         found = own
         if search.positions is not None:
             batch = forecast.stored(search.fitted, search.positions[positions])
             found = forecast.find(search.fitted, batch, max(k for k, _ in models.pairs))
-        losses += [Losses.of_neighbors(Weighted.of(found, *pair), targets) for pair in models.pairs]
+        predictions = (estimate(found, weighted(found, *pair)) for pair in models.pairs)
+        losses += [_losses(prediction, history, targets) for prediction in predictions]
     return losses

@@ -84,3 +84,16 @@ class Pool:
         found = self.index.search(points, k, *self.layout.ranges(lo, hi, groups), scales, scale_ids)
         positions = self.layout.positions(found.rows)
         return Neighbors(positions, found.distances, found.counts, found.device)
+
+
+def nothing_found(size: int, k: int) -> Neighbors:
+    """A result to fill in with `record`."""
+    rows, distances = np.full((size, k), -1), np.full((size, k), np.inf)
+    return Neighbors(rows, distances, np.zeros(size, np.int64), "cpu")
+
+
+def record(found: Neighbors, members: Ints, part: Neighbors, device: str) -> str:
+    """Write some queries' results into `found`. Returns the device to report: a GPU, if any."""
+    found.rows[members], found.distances[members] = part.rows, part.distances
+    found.counts[members] = part.counts
+    return device if part.device == "cpu" else part.device

@@ -1,9 +1,10 @@
-"""The metrics that are more than a weight per feature.
+"""The table of metrics. Each is a norm of gaps, after an optional change of the scaled features.
 
 Sums run in a fixed order, not through BLAS, whose rounding changes with its thread count.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,9 +12,23 @@ from lookalike.arrays import Floats
 from lookalike.errors import InvalidInputError
 from lookalike.runtime import threads
 from lookalike.runtime.jit import kernel
+from lookalike.search import Metric
+from lookalike.specs.distance import MetricName
 
 _NEGLIGIBLE = 1e-12  # of the largest eigenvalue; rounding alone leaves smaller ones
 _SCATTER_ROWS = 2**14
+
+
+@dataclass(frozen=True)
+class MetricRule:
+    """`root(rows, center, scale)` is a matrix that multiplies scaled gaps, as the spec's own does
+    under `matrix`. `embed(rows, center, scale)` gives the points to search in place of the rows.
+    """
+
+    norm: Metric
+    root: Callable[[Floats, Floats, Floats], Floats] | None = None
+    embed: Callable[[Floats, Floats, Floats], Floats] | None = None
+    standardises: bool = False  # whatever the scaler
 
 
 def matrix_root(matrix: Sequence[Sequence[float]], features: int) -> Floats:
@@ -83,3 +98,12 @@ def unit_vectors(rows: Floats, center: Floats, scale: Floats) -> Floats:
             for j in range(size):
                 out[i, j] /= np.sqrt(squares)
     return out
+
+
+METRICS: dict[MetricName, MetricRule] = {
+    "euclidean": MetricRule(Metric("euclidean")),
+    "manhattan": MetricRule(Metric("manhattan")),
+    "cosine": MetricRule(Metric("half_squared"), embed=unit_vectors),
+    "mahalanobis": MetricRule(Metric("euclidean"), root=whitening, standardises=True),
+    "matrix": MetricRule(Metric("euclidean")),
+}

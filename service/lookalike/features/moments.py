@@ -5,14 +5,15 @@ and LeVeque, 1979), so its result depends on its own rows alone. Means are kept 
 range's first row, which keeps their precision when values share a large offset.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from lookalike.arrays import Floats, Ints, Mask
 from lookalike.runtime import threads
-from lookalike.runtime.jit import kernel
+from lookalike.runtime.jit import inlined, kernel
 
 _BLOCK = 512
 _FIELDS = 5
@@ -68,7 +69,8 @@ def moments_of(rows: Floats) -> Moments:
 
 
 @kernel
-def _summarise(rows: Floats, out: Floats) -> None:
+def _summarise(source: Floats, start: int, stop: int, out: Floats) -> None:
+    rows = source[start:stop]
     anchor, offset, squares = out[_ANCHOR], out[_OFFSET], out[_SQUARES]
     low, high = out[_LOW], out[_HIGH]
     for j in range(len(anchor)):
@@ -90,28 +92,47 @@ def _summarise(rows: Floats, out: Floats) -> None:
 @kernel
 def _summarise_blocks(rows: Floats, out: Floats) -> None:
     for block in range(len(out)):
-        _summarise(rows[block * _BLOCK : (block + 1) * _BLOCK], out[block])
+        _summarise(rows, block * _BLOCK, (block + 1) * _BLOCK, out[block])
+
+
+@kernel
+def _combine(total: Floats, part: Floats, before: int, share: float) -> None:
+    for j in range(total.shape[1]):
+        gap = (part[_ANCHOR, j] - total[_ANCHOR, j]) + part[_OFFSET, j] - total[_OFFSET, j]
+        total[_OFFSET, j] += gap * share
+        total[_SQUARES, j] += part[_SQUARES, j] + gap * gap * (before * share)
+        total[_LOW, j] = min(total[_LOW, j], part[_LOW, j])
+        total[_HIGH, j] = max(total[_HIGH, j], part[_HIGH, j])
+
+
+@inlined
+def merge_blocks(
+    summarise: Callable[[Any, int, int, Floats], None],
+    combine: Callable[[Floats, Floats, int, float], None],
+    source: Any,
+    summaries: Floats,
+    block: int,
+    lo: Ints,
+    hi: Ints,
+    out: Floats,
+) -> None:
+    """Each range's summary: its first rows', combined in turn with whole blocks' and its last's.
+
+    `combine` is given how many rows came before the part, and the part's share of all so far.
+    """
+    edge = np.empty(out.shape[1:])
+    for i in range(len(lo)):
+        start = min(hi[i], (lo[i] // block + 1) * block)
+        summarise(source, lo[i], start, out[i])
+        while start < hi[i]:
+            size, before = min(block, hi[i] - start), start - lo[i]
+            if size < block:
+                summarise(source, start, hi[i], edge)
+            part = summaries[start // block] if size == block else edge
+            combine(out[i], part, before, size / (before + size))
+            start += size
 
 
 @kernel
 def _merge_ranges(rows: Floats, summaries: Floats, lo: Ints, hi: Ints, out: Floats) -> None:
-    for i in range(len(lo)):
-        total = out[i]
-        start = min(hi[i], (lo[i] // _BLOCK + 1) * _BLOCK)
-        _summarise(rows[lo[i] : start], total)
-        while start < hi[i]:
-            size = min(_BLOCK, hi[i] - start)
-            if size == _BLOCK:
-                part = summaries[start // _BLOCK]
-            else:
-                part = np.empty(total.shape)
-                _summarise(rows[start : hi[i]], part)
-            before = start - lo[i]
-            share = size / (before + size)
-            for j in range(total.shape[1]):
-                gap = (part[_ANCHOR, j] - total[_ANCHOR, j]) + part[_OFFSET, j] - total[_OFFSET, j]
-                total[_OFFSET, j] += gap * share
-                total[_SQUARES, j] += part[_SQUARES, j] + gap * gap * (before * share)
-                total[_LOW, j] = min(total[_LOW, j], part[_LOW, j])
-                total[_HIGH, j] = max(total[_HIGH, j], part[_HIGH, j])
-            start += size
+    merge_blocks(_summarise, _combine, rows, summaries, _BLOCK, lo, hi, out)

@@ -1,4 +1,4 @@
-"""Where values stand among others: the `quantile` and `rank` scalers."""
+"""Midranks, `below + equal / 2`: what the `quantile` and `rank` scalers and percentiles use."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -11,44 +11,56 @@ from lookalike.runtime import threads
 from lookalike.runtime.jit import inlined, kernel
 
 _THREAD_CELLS = 2**15
+_CELLS_AT_ONCE = 2**16
+_LAST = np.iinfo(np.int64).max
 
 
 def sort_columns(rows: Floats) -> Floats:
-    """The (d, n) *ladder* of (n, d) rows: each feature's values in order, missing ones last."""
-    ladder = np.array(rows.T, order="C")
-    parts = threads.slices(len(ladder), -(-_THREAD_CELLS // max(1, len(rows))))
-    threads.run(lambda part: ladder[part].sort(), parts)
-    return ladder
+    """(d, n), from (n, d) rows: each feature's values in order, missing ones last."""
+    ordered = np.array(rows.T, order="C")
+    parts = threads.slices(len(ordered), -(-_THREAD_CELLS // max(1, len(rows))))
+    threads.run(lambda part: ordered[part].sort(), parts)
+    return ordered
 
 
-def count_below(ladder: Floats, values: Floats) -> Floats:
-    """`below + equal / 2` for each of the (m, d) values, on a ladder with nothing missing."""
-    sizes = np.full((1, len(ladder)), ladder.shape[1])
-    return _places(ladder, np.zeros(1, np.int64), sizes, np.zeros(len(values), np.int64), values)
+def midranks(ordered: Floats, values: Floats) -> Floats:
+    """Of each of the (m, d) values, among (d, n) sorted values with none missing."""
+    sizes = np.full((1, len(ordered)), ordered.shape[1])
+    return _midranks_by_section(
+        ordered, np.zeros(1, np.int64), sizes, np.zeros(len(values), np.int64), values
+    )
+
+
+def percentiles(rows: Floats, values: Floats) -> Floats:
+    """The midranks of (m, d) values as shares of the (n, d) rows that are not missing, or NaN."""
+    ordered, first = sort_columns(rows), np.zeros(len(values), np.int64)
+    sizes = (~np.isnan(ordered)).sum(axis=1)[None]
+    places = _midranks_by_section(ordered, first[:1], sizes, first, values)
+    return places / np.where(sizes > 0, sizes, np.nan)
 
 
 @dataclass(frozen=True, eq=False)
 class RankedSections:
-    """A ladder for each time, of all rows stored at that time, labelled or not."""
+    """The sorted values of each time, of all rows stored at that time, labelled or not."""
 
     times: Ints  # (s,) ascending
-    starts: Ints  # (s,) where each time's ladder starts
+    starts: Ints  # (s,) where each time's values start
     sizes: Ints  # (s, d) how many of its values are not missing
-    ladder: Floats  # (d, n)
+    ordered: Floats  # (d, n)
 
     @classmethod
     def of(cls, values: Floats, times: Ints) -> Self:
         order = np.argsort(times, kind="stable")
         distinct, starts = np.unique(times[order], return_index=True)
-        ladder = np.empty(values.shape[::-1])
+        ordered = np.empty(values.shape[::-1])
         for start, stop in pairwise([*starts, len(times)]):
-            ladder[:, start:stop] = np.sort(values[order[start:stop]].T)
-        sizes = np.add.reduceat(~np.isnan(ladder), starts, axis=1, dtype=np.int64)
-        return cls(distinct, starts, np.ascontiguousarray(sizes.T), ladder)
+            ordered[:, start:stop] = np.sort(values[order[start:stop]].T)
+        sizes = np.add.reduceat(~np.isnan(ordered), starts, axis=1, dtype=np.int64)
+        return cls(distinct, starts, np.ascontiguousarray(sizes.T), ordered)
 
     @property
     def nbytes(self) -> int:
-        return self.ladder.nbytes + self.sizes.nbytes + 2 * self.times.nbytes
+        return self.ordered.nbytes + self.sizes.nbytes + 2 * self.times.nbytes
 
     def rank(self, values: Floats, as_of: Ints) -> Floats:
         """`(below + equal / 2) / n` in the latest cross-section as of each row's time.
@@ -57,35 +69,44 @@ class RankedSections:
         """
         # No row is usable before the first time, so such a query's rank is never used.
         sections = np.maximum(np.searchsorted(self.times, as_of, side="right") - 1, 0)
-        places = _places(self.ladder, self.starts, self.sizes, sections, values)
+        places = _midranks_by_section(self.ordered, self.starts, self.sizes, sections, values)
         places /= np.maximum(self.sizes, 1)[sections]
         places[(self.sizes == 0)[sections]] += 0.5
         return places
 
 
-def _places(ladder: Floats, starts: Ints, sizes: Ints, sections: Ints, values: Floats) -> Floats:
+def _midranks_by_section(
+    ordered: Floats, starts: Ints, sizes: Ints, sections: Ints, values: Floats
+) -> Floats:
     out = np.empty(values.shape)
     threads.run(
-        lambda part: _place(ladder, starts, sizes, sections[part], values[part], out[part]),
+        lambda part: _search_sorted(
+            ordered, starts, sizes, sections[part], values[part], out[part]
+        ),
         threads.slices(len(values), _THREAD_CELLS // values.shape[1]),
     )
     return out
 
 
 @kernel
-def _place(
-    ladder: Floats, starts: Ints, sizes: Ints, sections: Ints, values: Floats, out: Floats
+def _search_sorted(
+    ordered: Floats, starts: Ints, sizes: Ints, sections: Ints, values: Floats, out: Floats
 ) -> None:
     for feature in range(values.shape[1]):
-        line = ladder[feature]
+        line = ordered[feature]
         for i in range(len(values)):
             value, start = values[i, feature], starts[sections[i]]
             stop = start + sizes[sections[i], feature]
-            below = _bisect(line, start, stop, value, False)
-            through = below + (below < stop and line[below] == value)
-            if through < stop and line[through] == value:
-                through = _bisect(line, through, stop, value, True)
-            out[i, feature] = (below + through) / 2 - start if value == value else np.nan
+            out[i, feature] = _midrank(line, start, stop, value) if value == value else np.nan
+
+
+@inlined
+def _midrank(line: Floats, start: int, stop: int, value: float) -> float:
+    below = _bisect(line, start, stop, value, False)
+    through = below + (below < stop and line[below] == value)
+    if through < stop and line[through] == value:
+        through = _bisect(line, through, stop, value, True)
+    return (below + through) / 2 - start
 
 
 @inlined
@@ -97,3 +118,71 @@ def _bisect(line: Floats, start: int, stop: int, value: float, inclusive: bool) 
         start += (size - half) * (seen <= value if inclusive else seen < value)
         size = half
     return start
+
+
+def rank_in_place(values: Floats) -> Ints:
+    """Replace (features, entities) values by their own midranks, and missing ones by the middle.
+
+    Returns how many values each feature had. A key is a value's leading bits, then its place. NumPy
+    sorts such integers several times faster than it finds an order, and values whose leading bits
+    are equal are put right afterwards.
+    """
+    features, count = values.shape
+    sizes, low = np.empty(features, np.int64), (1 << count.bit_length()) - 1
+    step = max(1, _CELLS_AT_ONCE // count)
+
+    def rank(start: int) -> None:
+        part = values[start : start + step]
+        keys = _keys(part, part.view(np.int64), low)
+        keys.sort()
+        _assign_ranks(part, keys, low, sizes[start : start + step])
+
+    threads.run(rank, range(0, features, step))
+    return sizes
+
+
+@kernel
+def _keys(values: Floats, bits: Ints, low: int) -> Ints:
+    keys = np.empty(values.shape, np.int64)
+    for feature in range(len(values)):
+        for i in range(values.shape[1]):
+            value, size = values[feature, i], bits[feature, i] & _LAST
+            key = -size if value < 0 else size
+            keys[feature, i] = ((key if value == value else _LAST) & ~low) | i
+    return keys
+
+
+@kernel
+def _assign_ranks(values: Floats, keys: Ints, low: int, sizes: Ints) -> None:
+    for feature in range(len(values)):
+        line, order = values[feature], keys[feature]
+        size = len(line)
+        while size and order[size - 1] | low == _LAST:
+            size -= 1
+        for key in order[size:]:
+            line[key & low] = size / 2
+        sizes[feature], start = size, 0
+        while start < size:
+            key, stop = order[np.uint64(start)], start + 1
+            while stop < size and order[np.uint64(stop)] <= key | low:
+                stop += 1
+            if stop == start + 1:
+                line[np.uint64(key & low)] = start + 0.5
+            else:
+                _settle(line, order[start:stop], low, start)
+            start = stop
+
+
+@kernel
+def _settle(line: Floats, keys: Ints, low: int, below: int) -> None:
+    """Rank values that share their leading bits. Nearly always they are equal."""
+    first, equal = line[keys[0] & low], True
+    for key in keys:
+        equal &= line[key & low] == first
+    if equal:
+        for key in keys:
+            line[key & low] = below + len(keys) / 2
+        return
+    ordered = np.sort(line[keys & low])
+    for key in keys:
+        line[key & low] = below + _midrank(ordered, 0, len(ordered), line[key & low])

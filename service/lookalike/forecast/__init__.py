@@ -1,16 +1,13 @@
 """Point-in-time forecasts from nearest neighbours: usable ranges, folds, votes and averages.
 
-`fit`, `predict` and `neighbors` serve users. Beneath them, on arrays: `stored` makes a `QueryBatch`
-of stored rows, `find` searches once, and `Weighted.of(found, k, weights)` takes any prefix of that
-search to `average`, `vote` and `effective_k`.
+`fit`, `predict` and `neighbors` serve users. Beneath them, on arrays: `stored` makes queries of
+stored rows, `find` searches once, and `forecasts` reads any prefix of that search.
 """
 
-from lookalike.forecast.answers import Answer, neighbors, predict
-from lookalike.forecast.baselines import mean_targets
-from lookalike.forecast.estimators import Weighted, average, prediction, vote
+from lookalike.forecast.answers import Answer, neighbors, predict, predict_with_neighbors
 from lookalike.forecast.fitting import Fitted, fit
-from lookalike.forecast.neighborhoods import Neighborhoods, QueryBatch, find, stored
-from lookalike.forecast.overlap import effective_k
+from lookalike.forecast.neighborhoods import Neighborhoods, find, stored
+from lookalike.forecast.prediction import forecasts
 from lookalike.forecast.queries import AsOf, Queries
 
 __all__ = [
@@ -19,16 +16,11 @@ __all__ = [
     "Fitted",
     "Neighborhoods",
     "Queries",
-    "QueryBatch",
-    "Weighted",
-    "average",
-    "effective_k",
     "find",
     "fit",
-    "mean_targets",
+    "forecasts",
     "neighbors",
     "predict",
-    "prediction",
+    "predict_with_neighbors",
     "stored",
-    "vote",
 ]

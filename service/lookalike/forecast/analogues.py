@@ -1,17 +1,19 @@
 """One stored state's forecast, with its neighbours' features and price paths."""
 
+import json
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from lookalike.arrays import NEVER, Floats, Ints
 from lookalike.errors import InvalidInputError, TooLargeError, quoted
+from lookalike.features.ranks import percentiles
 from lookalike.forecast import answers
 from lookalike.forecast.baselines import mean_targets
-from lookalike.forecast.estimators import Weighted
 from lookalike.forecast.fitting import Fitted
 from lookalike.forecast.neighborhoods import Neighborhoods, find, stored
 from lookalike.forecast.queries import latest
@@ -31,10 +33,11 @@ def analogues(fitted: Fitted, request: AnaloguesRequest, version: int) -> Analog
         raise TooLargeError(f"At most {MAX_ANALOGUES:,} analogues are listed; give a lower k.")
     query = _position(fitted, request)
     found = find(fitted, stored(fitted, query), k)
-    near = Weighted.of(found, k, fitted.spec.weights)
-    forecast, listed = answers.one(near, k, answers.row_keys(fitted, query))
+    columns = [*answers.row_keys(fitted, query), *answers.explained(found, k)]
+    [forecast] = json.loads(answers.Answer(pl.DataFrame(columns), found.device).json())
+    listed = forecast.pop("neighbors")
     bars, now = _Bars(fitted), int(history.times[query[0]])
-    own, *theirs = _states(bars, found, np.r_[query, near.positions[0, : near.used[0]]], now)
+    own, *theirs = _states(bars, found, np.r_[query, found.positions[0, : len(listed)]], now)
     series = bars.of_entity(query[0])
     before, after = series[history.times[series] < now], series[history.times[series] > now]
     known = (history.times if fitted.spec.states else history.known_at)[series] <= now
@@ -144,18 +147,12 @@ def _states(bars: _Bars, found: Neighborhoods, positions: Ints, now: int) -> lis
     usable = stored_values[_evenly(found.ranges.lo[0], found.ranges.hi[0], _SAMPLE)]
     fields = {
         "features": values,
-        "percentiles": np.column_stack(list(map(_percentiles, values.T, usable.T))),
+        "percentiles": percentiles(usable, values),
         "level": levels,
         "path": bars.paths(positions, now),
     }
     rows = zip(*map(_plain, fields.values()), strict=True)
     return [dict(zip(fields, row, strict=True)) for row in rows]
-
-
-def _percentiles(values: Floats, among: Floats) -> Floats:
-    ordered = np.sort(among[~np.isnan(among)])
-    places = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")
-    return np.where(np.isnan(values), np.nan, places / (2 * len(ordered) or np.nan))
 
 
 def _evenly(lo: int, hi: int, most: int) -> Ints:

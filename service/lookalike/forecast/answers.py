@@ -1,22 +1,19 @@
 """Forecasts and neighbours as frames with a row per query."""
 
 import io
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from lookalike.arrays import NEVER, Ints
+from lookalike.arrays import NEVER, Floats, Ints, Mask
 from lookalike.errors import InvalidInputError, TooLargeError
-from lookalike.forecast.estimators import Weighted, average, vote
+from lookalike.forecast.estimators import Votes
 from lookalike.forecast.fitting import Fitted
 from lookalike.forecast.history import History
 from lookalike.forecast.neighborhoods import Neighborhoods, QueryBatch, find, stored
-from lookalike.forecast.novelty import novelty
-from lookalike.forecast.overlap import effective_k
+from lookalike.forecast.prediction import forecasts, weighted
 from lookalike.forecast.queries import AsOf, Queries, latest, sent
 from lookalike.forecast.reasons import reasons
 from lookalike.frames import series
@@ -24,8 +21,6 @@ from lookalike.specs.models import MAX_LISTED, MAX_NEIGHBORS
 
 _NEIGHBORS_AT_ONCE = 2**22
 _NONE_IGNORED = pl.Series("ignored_features", [[]], pl.List(pl.String))
-
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,20 +58,30 @@ def neighbors(
 ) -> Answer:
     """The rows behind the forecasts that `predict` gives for the same arguments."""
     batch, keys = _ask(fitted, queries, as_of)
+    return _answer(fitted, batch, keys, _listable_k(fitted, batch, k), _neighborhoods)
+
+
+def predict_with_neighbors(
+    fitted: Fitted, queries: Queries | None = None, as_of: AsOf | None = None, k: int | None = None
+) -> Answer:
+    """The columns of `predict`, then `neighbors`, from one search."""
+    batch, keys = _ask(fitted, queries, as_of)
+    return _answer(fitted, batch, keys, _listable_k(fitted, batch, k), explained)
+
+
+def explained(found: Neighborhoods, k: int) -> list[pl.Series]:
+    """A search's forecasts with their neighbours."""
+    return [*_forecasts(found, k), _listed(found, k)]
+
+
+def _listable_k(fitted: Fitted, batch: QueryBatch, k: int | None) -> int:
     k = _checked_k(fitted, batch, k)
     if len(batch) * k > MAX_LISTED:
         raise TooLargeError(
             f"{len(batch):,} queries at k={k} would list more than {MAX_LISTED:,} neighbours; "
             "send fewer queries at a time."
         )
-    return _answer(fitted, batch, keys, k, _neighborhoods)
-
-
-def one(near: Weighted, k: int, keys: list[pl.Series]) -> tuple[Row, list[Row]]:
-    """The forecast and the neighbours of a search for a single query."""
-    columns = [*keys, *_forecasts(near, k), *_context(near, k), *_neighborhoods(near, k)]
-    [forecast] = json.loads(Answer(pl.DataFrame(columns), near.found.device).json())
-    return forecast, forecast.pop("neighbors")
+    return k
 
 
 def _ask(
@@ -104,49 +109,47 @@ def _answer(
     batch: QueryBatch,
     keys: list[pl.Series],
     k: int,
-    describe: Callable[[Weighted, int], list[pl.Series]],
+    describe: Callable[[Neighborhoods, int], list[pl.Series]],
 ) -> Answer:
     frames, device = [], "cpu"
     step = max(1, _NEIGHBORS_AT_ONCE // min(k, fitted.history.count))
     for start in range(0, max(1, len(batch)), step):
         found = find(fitted, batch[start : start + step], k)
-        near = Weighted.of(found, k, fitted.spec.weights)
-        columns = [*describe(near, k), *_context(near, k)]
+        columns = describe(found, k)
         frames.append(pl.DataFrame([*(key.slice(start, step) for key in keys), *columns]))
         device = device if found.device == "cpu" else found.device
     return Answer(frames[0] if len(frames) == 1 else pl.concat(frames), device)
 
 
-def _context(near: Weighted, k: int) -> list[pl.Series]:
-    found = near.found
+def _context(found: Neighborhoods, k: int) -> list[pl.Series]:
     cutoffs = series.times("cutoff", found.ranges.cutoffs)
-    return [cutoffs, _ignored(found), reasons(found, k, near.used)]
+    return [cutoffs, _ignored(found), reasons(found, k, found.used(k))]
 
 
-def _forecasts(near: Weighted, k: int) -> list[pl.Series]:
-    classes = near.found.folds.fitted.history.classes
-    return [
-        *(_averages(near) if classes is None else _votes(near, classes)),
-        pl.Series("k_used", near.used),
-        series.numbers("effective_k", effective_k(near)),
-        series.numbers("novelty", novelty(near.found, k)),
-    ]
+def _forecasts(found: Neighborhoods, k: int) -> list[pl.Series]:
+    made, classes = forecasts(found, k), found.fitted.history.classes
+    details, answered = dict(made.details), made.k_used > 0
+    if isinstance(made.prediction, Votes):
+        assert classes is not None
+        columns = _votes(made.prediction, classes, answered)
+    else:
+        columns = [
+            series.numbers("prediction", made.prediction),
+            series.numbers("std", details.pop("std")),
+            series.only(_by_level("quantiles", "quantile_", details), answered),
+        ]
+    others = (series.numbers(name, values) for name, values in details.items())
+    return [*columns, pl.Series("k_used", made.k_used), *others, *_context(found, k)]
 
 
-def _averages(near: Weighted) -> list[pl.Series]:
-    averages = average(near)
-    names = map(str, near.found.folds.fitted.spec.quantiles)
-    levels = dict(zip(names, averages.quantiles.T, strict=True))
-    quantiles = pl.DataFrame([pl.Series(*level) for level in levels.items()]).to_struct("quantiles")
-    return [
-        series.numbers("prediction", averages.prediction),
-        series.numbers("std", averages.std),
-        series.only(quantiles, near.used > 0),
-    ]
+def _by_level(name: str, prefix: str, details: dict[str, Floats]) -> pl.Series:
+    """One column of objects, from the details with that prefix, which are taken out."""
+    keys = [key for key in details if key.startswith(prefix)]
+    levels = [pl.Series(key.removeprefix(prefix), details.pop(key)) for key in keys]
+    return pl.DataFrame(levels).to_struct(name)
 
 
-def _votes(near: Weighted, classes: pl.Series) -> list[pl.Series]:
-    votes, answered = vote(near), near.used > 0
+def _votes(votes: Votes, classes: pl.Series, answered: Mask) -> list[pl.Series]:
     listed = votes.shares > 0
     names = series.pick(series.as_keys(classes), votes.classes[listed])
     shares = series.maps("probabilities", listed.sum(axis=1), names, votes.shares[listed])
@@ -157,18 +160,23 @@ def _votes(near: Weighted, classes: pl.Series) -> list[pl.Series]:
     ]
 
 
-def _neighborhoods(near: Weighted, k: int) -> list[pl.Series]:
-    fitted, width = near.found.folds.fitted, near.positions.shape[1]
-    listed = np.arange(width) < near.used[:, None]
+def _neighborhoods(found: Neighborhoods, k: int) -> list[pl.Series]:
+    return [_listed(found, k), *_context(found, k)]
+
+
+def _listed(found: Neighborhoods, k: int) -> pl.Series:
+    fitted, used = found.fitted, found.used(k)
+    near = weighted(found, k, fitted.spec.weights)
+    listed = np.arange(near.positions.shape[1]) < used[:, None]
     positions = near.positions[listed]
     fields = [
         pl.Series("row", fitted.history.rows[positions]),
         *row_keys(fitted, positions),
-        pl.Series("distance", near.found.distances[:, :width][listed]),
-        pl.Series("weight", near.weights[listed] / near.weights.sum(axis=1).repeat(near.used)),
+        pl.Series("distance", found.distances[:, :k][listed]),
+        pl.Series("weight", near.weights[listed] / near.weights.sum(axis=1).repeat(used)),
         labels(fitted.history, positions).alias("target"),
     ]
-    return [series.lists("neighbors", near.used, pl.DataFrame(fields).to_struct())]
+    return series.lists("neighbors", used, pl.DataFrame(fields).to_struct())
 
 
 def row_keys(fitted: Fitted, positions: Ints) -> list[pl.Series]:
@@ -193,7 +201,7 @@ def _ignored(found: Neighborhoods) -> pl.Series:
     """Each query's ignored features; none if it has no fold."""
     if not found.folds.ignored.any():
         return _NONE_IGNORED.new_from_index(0, len(found.fold_ids))
-    features = found.folds.fitted.summary.features
+    features = found.fitted.summary.features
     ignored = np.zeros((len(found.folds.lo) + 1, len(features)), np.bool_)
     ignored[:-1] = found.folds.ignored
     ignored = ignored[found.fold_ids]

@@ -1,60 +1,47 @@
-"""Weights, averages and votes over the first k neighbours of a search."""
+"""The table of estimators, with weights, spreads and votes. All work on plain arrays."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
 
 import numpy as np
 
 from lookalike.arrays import Floats, Ints, Mask
-from lookalike.forecast.baselines import mean_targets
-from lookalike.forecast.neighborhoods import Neighborhoods
 from lookalike.runtime import threads
 from lookalike.runtime.jit import kernel
-from lookalike.specs.models import Weights
+from lookalike.specs.models import Aggregation, Weights
 
 _ROUNDING = 1e-12  # sums of weights this close, relatively, are equal
 _TASK_CELLS = 2**14  # a task's temporary arrays stay in the L2 cache
 _KERNEL_CELLS = 2**17  # for tasks that make none
+_BY_DISTANCE: dict[Weights, bool] = {"uniform": False, "distance": True}
 
 
 @dataclass(frozen=True, eq=False)
-class Weighted:
-    """Each query's first `used` neighbours. `weights` is 1 for the nearest and 0 past `used`."""
+class WeightedNeighbors:
+    """Each query's neighbours among n rows. A query with no weight gets NaN from an estimator."""
 
-    found: Neighborhoods
-    used: Ints  # (m,)
-    positions: Ints  # (m, k)
+    positions: Ints  # (m, k), nearest first; arbitrary where the weight is 0
     weights: Floats  # (m, k)
+    targets: Floats  # (n,)
+    rows: Floats  # (n, d) features, unscaled
+    queries: Floats  # (m, d)
 
-    @classmethod
-    def of(cls, found: Neighborhoods, k: int, weights: Weights) -> Self:
-        used, positions = found.used(k), found.positions[:, :k]
-        out = cls(found, used, positions, np.empty(positions.shape))
-        inverse = weights == "distance"
-        out.each(
-            lambda p: _weigh(found.distances[p], used[p], inverse, out.weights[p]), _KERNEL_CELLS
+    @cached_property
+    def means(self) -> Floats:
+        out = np.empty(len(self.weights))
+        in_parts(
+            self.weights,
+            lambda p: _mean(self.targets, self.positions[p], self.weights[p], out[p]),
+            _KERNEL_CELLS,
         )
         return out
 
-    def each(self, task: Callable[[slice], None], cells: int = _TASK_CELLS) -> None:
-        """Run `task` over slices of the queries, in parallel."""
-        size, k = self.positions.shape
-        step = max(1, cells // k)
-        threads.run(task, [slice(start, start + step) for start in range(0, max(1, size), step)])
 
-    def targets(self, part: slice) -> Floats:
-        """The neighbours' targets; arbitrary past `used`."""
-        return self.found.folds.fitted.history.targets.take(self.positions[part])
-
-
-@dataclass(frozen=True, eq=False)
-class Averages:
-    """NaN for a query with no forecast."""
-
-    prediction: Floats  # (m,)
-    std: Floats  # (m,)
-    quantiles: Floats  # (m, levels)
+ESTIMATORS: dict[Aggregation, Callable[[WeightedNeighbors], Floats]] = {
+    "mean": lambda near: near.means,
+    "median": lambda near: quantiles(near, [0.5])[:, 0],
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,67 +53,64 @@ class Votes:
     classes: Ints  # (m, k), of the neighbours
     shares: Floats  # (m, k): a class's share of the votes at its nearest neighbour, elsewhere 0
 
+    def by_class(self, count: int) -> Floats:
+        """(m, count) shares of the votes."""
+        out = np.zeros((len(self.winners), count))
+        _by_class(self.classes, self.shares, out)
+        return out
 
-def average(near: Weighted) -> Averages:
-    """The regression forecast, with the spread of the neighbours' targets."""
-    levels = [*near.found.folds.fitted.spec.quantiles, 0.5]
-    means, quantiles, std = _means(near), _quantiles(near, levels), np.empty(len(near.used))
-    targets = near.found.folds.fitted.history.targets
-    near.each(
-        lambda p: _deviation(targets, near.found.positions[p], near.weights[p], means[p], std[p])
+
+def in_parts(cells: Floats, task: Callable[[slice], None], size: int = _TASK_CELLS) -> None:
+    """Run `task` in parallel, over slices of the (m, k) cells' rows with about `size` of them."""
+    step = max(1, size // cells.shape[1])
+    threads.run(task, [slice(start, start + step) for start in range(0, max(1, len(cells)), step)])
+
+
+def weigh(distances: Floats, used: Ints, k: int, weights: Weights) -> Floats:
+    """(m, k) weights: 1 for each query's nearest neighbour, and 0 past its first `used`."""
+    out, inverse = np.empty(distances[:, :k].shape), _BY_DISTANCE[weights]
+    in_parts(out, lambda p: _weigh(distances[p], used[p], inverse, out[p]), _KERNEL_CELLS)
+    return out
+
+
+def deviations(near: WeightedNeighbors) -> Floats:
+    """The weighted population deviation of the neighbours' targets."""
+    means, out = near.means, np.empty(len(near.weights))
+    in_parts(
+        near.weights,
+        lambda p: _deviation(near.targets, near.positions[p], near.weights[p], means[p], out[p]),
     )
-    median = near.found.folds.fitted.spec.aggregation == "median"
-    return Averages(_shrunk(near, quantiles[:, -1] if median else means), std, quantiles[:, :-1])
+    return out
 
 
-def prediction(near: Weighted) -> Floats:
-    """`average(near).prediction`, for a fraction of the cost."""
-    median = near.found.folds.fitted.spec.aggregation == "median"
-    return _shrunk(near, _quantiles(near, [0.5])[:, 0] if median else _means(near))
+def quantiles(near: WeightedNeighbors, wanted: list[float]) -> Floats:
+    """(m, levels): the inverse of the weighted CDF of the neighbours' targets."""
+    levels, rising = np.array(wanted), np.argsort(wanted)
+    out = np.empty((len(near.weights), len(levels)))
+
+    def task(part: slice) -> None:
+        weights = near.weights[part]
+        # Hiding the padding keeps its arbitrary values from reordering equal targets.
+        targets = np.where(weights > 0, near.targets.take(near.positions[part]), np.inf)
+        _invert_cdf(targets, weights, targets.argsort(), levels, rising, out[part])
+
+    in_parts(near.weights, task)
+    return out
 
 
-def vote(near: Weighted) -> Votes:
-    """The classification forecast. Among tied classes, the one with the nearest neighbour wins."""
-    history = near.found.folds.fitted.history
-    assert history.classes is not None
-    (size, k), count = near.positions.shape, len(history.classes)
+def vote(near: WeightedNeighbors, count: int) -> Votes:
+    """Among `count` classes. Of those that tie, the one with the nearest neighbour wins."""
+    size, k = near.weights.shape
     winners, ties = np.empty(size, np.int64), np.empty(size, np.bool_)
     classes, shares = np.empty((size, k), np.int64), np.zeros((size, k))
 
     def task(part: slice) -> None:
         weights = near.weights[part]
-        _classes(history.targets, near.found.positions[part], weights, classes[part])
+        _classes(near.targets, near.positions[part], weights, classes[part])
         _count(classes[part], weights, np.zeros(count), shares[part], winners[part], ties[part])
 
-    near.each(task, _KERNEL_CELLS)
+    in_parts(near.weights, task, _KERNEL_CELLS)
     return Votes(winners, ties, classes, shares)
-
-
-def _means(near: Weighted) -> Floats:
-    targets, out = near.found.folds.fitted.history.targets, np.empty(len(near.used))
-    near.each(
-        lambda p: _mean(targets, near.found.positions[p], near.weights[p], out[p]), _KERNEL_CELLS
-    )
-    return out
-
-
-def _quantiles(near: Weighted, wanted: list[float]) -> Floats:
-    levels, rising = np.array(wanted), np.argsort(wanted)
-    out = np.empty((len(near.used), len(levels)))
-
-    def task(part: slice) -> None:
-        weights = near.weights[part]
-        # Hiding the padding keeps its arbitrary values from reordering equal targets.
-        targets = np.where(weights > 0, near.targets(part), np.inf)
-        _invert_cdf(targets, weights, targets.argsort(), levels, rising, out[part])
-
-    near.each(task)
-    return out
-
-
-def _shrunk(near: Weighted, values: Floats) -> Floats:
-    share = near.found.folds.fitted.spec.shrinkage
-    return (1 - share) * values + share * mean_targets(near.found) if share else values
 
 
 @kernel
@@ -210,3 +194,11 @@ def _count(
                 if votes >= most * (1 - _ROUNDING):
                     ties[i] = winners[i] >= 0
                     winners[i] = winners[i] if ties[i] else classes[i, j]
+
+
+@kernel
+def _by_class(classes: Ints, shares: Floats, out: Floats) -> None:
+    for i in range(len(out)):
+        for j in range(classes.shape[1]):
+            if shares[i, j] > 0:
+                out[i, classes[i, j]] = shares[i, j]

@@ -8,7 +8,7 @@ import numpy as np
 
 from lookalike.arrays import Ints
 from lookalike.errors import InvalidInputError
-from lookalike.features.distance import Distance, plain_metric
+from lookalike.features.distance import Distance
 from lookalike.features.groups import Layout, Pool
 from lookalike.features.moments import Blocks, Moments
 from lookalike.features.timeline import Timeline
@@ -81,9 +81,7 @@ def fit(
     bars, numbers = _bars(table, spec)
     columns = Columns(bars, spec, Timeline.of(bars))
     features, fills = columns.feature_names, spec.missing == "median"
-    distance = Distance.of(
-        features, spec.scaler, spec.metric, spec.feature_weights, spec.matrix, fills
-    )
+    distance = Distance.of(spec, features, fills)
     history = arrange(columns, None if cutoff is None else to_micros(cutoff))
     if numbers is not None:
         history = replace(history, rows=numbers[history.rows])
@@ -94,9 +92,7 @@ def fit(
     layout = Layout.of(history.groups, 0, history.count)
     shared = None
     if distance.diagonal and not (fills and history.missing):
-        shared = Pool(
-            layout, Index(layout.arrange(history.values), plain_metric(distance), backend)
-        )
+        shared = Pool(layout, Index(layout.arrange(history.values), distance.metric.norm, backend))
     summary = FitSummary(
         features=features,
         target=columns.target_name,

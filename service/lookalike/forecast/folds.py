@@ -9,7 +9,7 @@ import numpy as np
 
 from lookalike.arrays import Floats, Ints, Mask
 from lookalike.features.distance import Transform, learn
-from lookalike.features.groups import Layout, Pool
+from lookalike.features.groups import Layout, Pool, nothing_found, record
 from lookalike.features.moments import Moments
 from lookalike.forecast.fitting import Fitted
 from lookalike.search import Index, Neighbors
@@ -52,7 +52,7 @@ class Folds:
         return self.fitted.distance.ignored(self._moments)
 
     def search(self, queries: FoldQueries, k: int) -> Neighbors:
-        """The k nearest positions to each probe, under its fold's transform."""
+        """The k nearest positions to each query, under its fold's transform."""
         shared, size = self.fitted.shared, len(queries.lo)
         if shared is not None and size:
             values, ids = self._filled(queries), queries.fold_ids
@@ -77,7 +77,7 @@ class Folds:
 
     @cached_property
     def _scales(self) -> Floats:
-        if self.fitted.distance.scaler != "robust":
+        if not self.fitted.distance.scaler.reads_rows:
             return self.fitted.distance.scales(self._moments)
         scales = [self.transform(fold).scales for fold in range(len(self.lo))]
         return np.concatenate([scale for scale in scales if scale is not None])
@@ -116,19 +116,6 @@ class Folds:
             return Pool(layout, Index(rows, transform.metric, fitted.backend))
 
         return fitted.cache.get((fitted.token, "pool", lo, hi, start, stop), build)
-
-
-def nothing_found(size: int, k: int) -> Neighbors:
-    """A result to fill in with `record`."""
-    rows, distances = np.full((size, k), -1), np.full((size, k), np.inf)
-    return Neighbors(rows, distances, np.zeros(size, np.int64), "cpu")
-
-
-def record(found: Neighbors, members: Ints, part: Neighbors, device: str) -> str:
-    """Write some queries' results into `found`. Returns the device to report: a GPU, if any."""
-    found.rows[members], found.distances[members] = part.rows, part.distances
-    found.counts[members] = part.counts
-    return device if part.device == "cpu" else part.device
 
 
 def _members(ids: Ints) -> Iterator[tuple[int, Ints]]:

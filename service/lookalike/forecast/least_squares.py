@@ -1,6 +1,6 @@
 """The linear benchmark: least squares with an intercept on each fold's rows.
 
-As in `forecast.moments`, blocks at fixed positions are summarised once and a fold merges its
+As in `features.moments`, blocks at fixed positions are summarised once and a fold merges its
 blocks in order, so thousands of folds cost little more than one, and later rows change no rounding.
 """
 
@@ -10,8 +10,9 @@ from typing import Self
 import numpy as np
 
 from lookalike.arrays import Floats, Ints
-from lookalike.forecast import Neighborhoods
+from lookalike.features.moments import merge_blocks
 from lookalike.forecast.folds import Folds
+from lookalike.forecast.neighborhoods import Neighborhoods
 from lookalike.runtime import threads
 from lookalike.runtime.jit import kernel
 
@@ -118,7 +119,8 @@ def _solve(summaries: Floats, sizes: Ints) -> _Lines:
 
 
 @kernel
-def _summarise(rows: Floats, targets: Floats, start: int, stop: int, out: Floats) -> None:
+def _summarise(source: tuple[Floats, Floats], start: int, stop: int, out: Floats) -> None:
+    rows, targets = source
     size = rows.shape[1]
     means, gaps = np.zeros(size + 1), np.empty(size + 1)
     for i in range(start, stop):
@@ -144,28 +146,20 @@ def _summarise(rows: Floats, targets: Floats, start: int, stop: int, out: Floats
 @kernel
 def _summarise_blocks(rows: Floats, targets: Floats, first: int, out: Floats) -> None:
     for i in range(len(out)):
-        _summarise(rows, targets, (first + i) * _BLOCK, (first + i + 1) * _BLOCK, out[i])
+        _summarise((rows, targets), (first + i) * _BLOCK, (first + i + 1) * _BLOCK, out[i])
+
+
+@kernel
+def _combine(total: Floats, part: Floats, before: int, share: float) -> None:
+    size = total.shape[1]
+    for j in range(size):
+        gap = (part[size, j] - total[size, j]) * (before * share)
+        for other in range(size):
+            total[j, other] += part[j, other] + gap * (part[size, other] - total[size, other])
+    for j in range(size):
+        total[size, j] += (part[size, j] - total[size, j]) * share
 
 
 @kernel
 def _merge(rows: Floats, targets: Floats, blocks: Floats, lo: Ints, hi: Ints, out: Floats) -> None:
-    edge, size = np.empty(out.shape[1:]), out.shape[2]
-    for i in range(len(lo)):
-        total = out[i]
-        start = min(hi[i], (lo[i] // _BLOCK + 1) * _BLOCK)
-        _summarise(rows, targets, lo[i], start, total)
-        while start < hi[i]:
-            count, before = min(_BLOCK, hi[i] - start), start - lo[i]
-            part = blocks[start // _BLOCK] if count == _BLOCK else edge
-            if count < _BLOCK:
-                _summarise(rows, targets, start, hi[i], edge)
-            share = count / (before + count)
-            for j in range(size):
-                gap = (part[size, j] - total[size, j]) * (before * share)
-                for other in range(size):
-                    total[j, other] += part[j, other] + gap * (
-                        part[size, other] - total[size, other]
-                    )
-            for j in range(size):
-                total[size, j] += (part[size, j] - total[size, j]) * share
-            start += count
+    merge_blocks(_summarise, _combine, (rows, targets), blocks, _BLOCK, lo, hi, out)

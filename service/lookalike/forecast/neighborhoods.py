@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from lookalike.arrays import Floats, Ints
+from lookalike.features.groups import nothing_found, record
 from lookalike.forecast.fitting import Fitted
-from lookalike.forecast.folds import FoldQueries, Folds, nothing_found, record
+from lookalike.forecast.folds import FoldQueries, Folds
 from lookalike.forecast.schedule import Ranges
-from lookalike.forecast.spacing import nearest
+from lookalike.forecast.spacing import spaced
+from lookalike.search import Neighbors
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,7 @@ class QueryBatch:
 class Neighborhoods:
     """One search. Its first k columns are what a search for k would have found."""
 
+    fitted: Fitted
     batch: QueryBatch
     ranges: Ranges
     folds: Folds
@@ -43,7 +46,7 @@ class Neighborhoods:
         """How many of its first k neighbours make each forecast: 0 if there is none."""
         if k > self.distances.shape[1]:
             return np.zeros(len(self.counts), np.int64)
-        limit = self.folds.fitted.spec.max_distance
+        limit = self.fitted.spec.max_distance
         if limit is None:
             return np.where(self.distances[:, k - 1] < np.inf, k, 0)
         return np.where(self.counts >= k, (self.distances[:, :k] <= limit).sum(axis=1), 0)
@@ -79,5 +82,12 @@ def find(fitted: Fitted, batch: QueryBatch, k: int) -> Neighborhoods:
         found = nothing_found(len(batch), k)
         device = record(found, chosen, nearest(folds, queries[chosen], k), "cpu")
     return Neighborhoods(
-        batch, ranges, folds, fold_ids, found.rows, found.distances, found.counts, device
+        fitted, batch, ranges, folds, fold_ids, found.rows, found.distances, found.counts, device
     )
+
+
+def nearest(folds: Folds, queries: FoldQueries, k: int) -> Neighbors:
+    """The k neighbours of each query, under its fold and the model's `spacing`."""
+    if spacing := folds.fitted.spec.spacing:
+        return spaced(folds, queries, k, spacing)
+    return folds.search(queries, k)

@@ -11,8 +11,7 @@ import numpy as np
 from lookalike.arrays import Floats, Ints
 from lookalike.forecast.fitting import Fitted
 from lookalike.forecast.folds import FoldQueries, Folds
-from lookalike.forecast.neighborhoods import Neighborhoods, stored
-from lookalike.forecast.spacing import nearest
+from lookalike.forecast.neighborhoods import Neighborhoods, nearest, stored
 
 SAMPLE = 16
 _NEIGHBORS_AT_ONCE = 2**20

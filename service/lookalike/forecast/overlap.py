@@ -7,16 +7,16 @@ squared sum of a over the label periods then open. One sweep per entity gives it
 import numpy as np
 
 from lookalike.arrays import NEVER, Floats, Ints
-from lookalike.forecast.estimators import Weighted
+from lookalike.forecast.estimators import WeightedNeighbors, in_parts
+from lookalike.forecast.history import History
 from lookalike.runtime.jit import inlined, kernel
 
 _SLOT_BITS = 20  # holds the largest k
 
 
-def effective_k(near: Weighted) -> Floats:
+def effective_k(near: WeightedNeighbors, history: History) -> Floats:
     """`1 / sum(w_i w_j o_ij)`; NaN for a query with no forecast."""
-    history = near.found.folds.fitted.history
-    out, slots = np.empty(len(near.used)), np.arange(near.positions.shape[1])
+    out, slots = np.empty(len(near.weights)), np.arange(near.positions.shape[1])
 
     def task(part: slice) -> None:
         positions = near.positions[part]
@@ -27,7 +27,7 @@ def effective_k(near: Weighted) -> Floats:
         starts, ends = history.times.take(positions), history.known_at.take(positions)
         _sweep(order, entities, starts, ends, near.weights[part], out[part])
 
-    near.each(task)
+    in_parts(near.weights, task)
     return out
 
 

@@ -16,7 +16,7 @@ def reasons(found: Neighborhoods, k: int, used: Ints) -> pl.Series:
     failed = np.flatnonzero(used == 0)
     if len(failed) == 0:
         return series.nulls("reason", len(used))
-    fitted, ranges, groups = found.folds.fitted, found.ranges, found.batch.groups[failed]
+    fitted, ranges, groups = found.fitted, found.ranges, found.batch.groups[failed]
     lo, hi = fitted.layout.ranges(ranges.lo[failed], ranges.hi[failed], groups)
     absent = np.isnan(found.batch.values[failed]) & (not fitted.distance.fills)
     counts = found.counts[failed]
@@ -36,7 +36,7 @@ def reasons(found: Neighborhoods, k: int, used: Ints) -> pl.Series:
 
 
 def _sentence(found: Neighborhoods, k: int, cause: int, figure: int) -> str:
-    fitted = found.folds.fitted
+    fitted = found.fitted
     spec = fitted.spec
     if cause == _MISSING:
         name = quoted(fitted.summary.features[figure])

@@ -3,7 +3,8 @@
 import numpy as np
 
 from lookalike.arrays import Floats, Ints
-from lookalike.forecast.folds import FoldQueries, Folds, nothing_found, record
+from lookalike.features.groups import nothing_found, record
+from lookalike.forecast.folds import FoldQueries, Folds
 from lookalike.forecast.history import History
 from lookalike.runtime import threads
 from lookalike.runtime.jit import kernel
@@ -13,15 +14,13 @@ _CANDIDATES_AT_ONCE = 2**22
 _WIDENING = 3
 
 
-def nearest(folds: Folds, queries: FoldQueries, k: int) -> Neighbors:
-    """The k neighbours of each probe under the model's `spacing`.
+def spaced(folds: Folds, queries: FoldQueries, k: int, spacing: int) -> Neighbors:
+    """The k neighbours of each query, those of one entity more than `spacing` bars apart.
 
     The choice among a prefix of the nearest rows is a prefix of the choice among all of them, so
     widening the search until k are chosen, or the range is used up, is exact.
     """
-    spacing, history = folds.fitted.spec.spacing, folds.fitted.history
-    if spacing == 0:
-        return folds.search(queries, k)
+    history = folds.fitted.history
     found, device = nothing_found(len(queries.lo), k), "cpu"
     enough = min((k - 1) * (2 * spacing + 1) + 1, history.count)
     waiting, width = np.arange(len(queries.lo)), k

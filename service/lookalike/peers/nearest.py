@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from lookalike.arrays import Codes, Floats, Ints, Mask
-from lookalike.features.distance import Distance, Transform, learn, medians, plain_metric
-from lookalike.forecast.folds import nothing_found
-from lookalike.peers.ranks import standings
+from lookalike.features.distance import Distance, Transform, learn
+from lookalike.features.groups import Layout, nothing_found
+from lookalike.features.ranks import rank_in_place
+from lookalike.features.scalers import SCALERS, medians
 from lookalike.runtime.jit import kernel
 from lookalike.search import Backend, Index, Neighbors
 from lookalike.search.cpu.mutual import Mutual
@@ -54,30 +55,32 @@ def _ranges(pool: Ints, groups: Codes | None, asked: Ints) -> tuple[Ints, Ints |
     """The pool in order of group, and each asked entity's range of it."""
     if groups is None:
         return pool, None, None
-    pool = pool[np.argsort(groups[pool], kind="stable")]
-    lo = np.searchsorted(groups[pool], groups[asked], side="left")
-    return pool, lo, np.searchsorted(groups[pool], groups[asked], side="right")
+    layout = Layout.of(groups[pool], 0, len(pool))
+    whole = np.zeros(len(asked), np.int64), np.full(len(asked), len(pool))
+    lo, hi = layout.ranges(*whole, groups[asked].astype(np.int64))
+    return pool[layout.positions(np.arange(len(pool)))], lo, hi
 
 
 def _embed(values: Floats, distance: Distance) -> tuple[Floats, Transform, float]:
     """The (entities, features) points to search, their transform, and the unit of distances."""
-    if distance.scaler not in ("rank", "quantile"):
+    if distance.scaler not in (SCALERS["rank"], SCALERS["quantile"]):
         rows = np.ascontiguousarray(values.T)
         transform = learn(rows, distance)
         return transform.embed(rows), transform, 1.0
-    if distance.scaler == "quantile":
+    if distance.scaler.midranks:
         values = np.where(np.isnan(values), medians(values.T)[:, None], values)
     # Ranks stay counts and distances are divided last. Sums of squared counts are exact, so
     # equal gaps tie exactly, even when they fall on different features.
-    sizes = np.maximum(standings(values), 1)
+    sizes = np.maximum(rank_in_place(values), 1)
     count = _common_count(sizes)
-    weights = distance.weights * (count / sizes)
-    if distance.metric in ("euclidean", "manhattan"):
-        return values.T, Transform(plain_metric(distance), weights[None]), float(count)
+    metric, weights = distance.metric, distance.weights * (count / sizes)
+    ranked = replace(distance, scaler=SCALERS["rank"], fills=False)
+    if ranked.diagonal:
+        return values.T, Transform(metric.norm, weights[None]), float(count)
     rows = np.ascontiguousarray(values.T)
-    weights = distance.weights if distance.metric == "mahalanobis" else weights
-    transform = learn(rows, replace(distance, scaler="rank", weights=weights, fills=False))
-    return transform.embed(rows), transform, float(count) if distance.metric == "matrix" else 1.0
+    transform = learn(rows, ranked if metric.standardises else replace(ranked, weights=weights))
+    unit = 1 if metric.standardises or metric.embed else count
+    return transform.embed(rows), transform, float(unit)
 
 
 def _common_count(sizes: Ints) -> int:

@@ -55,8 +55,7 @@ class PanelColumns:
                 f"{quoted(returns)} is a forward return, so choosing peers by it would look "
                 "ahead; remove it, or make it a feature with a lag of at least 1."
             )
-        weights, matrix = spec.feature_weights, spec.matrix
-        distance = Distance.of(features, spec.scaler, spec.metric, weights, matrix, fills=True)
+        distance = Distance.of(spec, features, fills=True)
         return cls(features, lags, returns, within, distance)
 
 

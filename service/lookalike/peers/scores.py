@@ -8,6 +8,7 @@ import numpy as np
 from lookalike.arrays import Floats
 from lookalike.peers.losses import BENCHMARKS, COUNT, FIRST_BENCHMARK, MOMENTS, PEER
 from lookalike.specs.peers import Scores
+from lookalike.stats.comparison import r2
 from lookalike.stats.significance import diebold_mariano
 
 _ROUNDING = 1e-12  # losses this close, in proportion, are equal
@@ -18,10 +19,7 @@ def relative_mse(losses: Floats) -> Scores:
 
 
 def r2_os(losses: Floats) -> Scores:
-    return {
-        moment: {name: None if ratio is None else 1 - ratio for name, ratio in ratios.items()}
-        for moment, ratios in relative_mse(losses).items()
-    }
+    return _each(losses, lambda _, peer, benchmark: r2(peer.sum(), benchmark.sum()))
 
 
 def p_values(losses: Floats, overlap: int) -> Scores:

@@ -15,8 +15,8 @@ from lookalike.peers.periods import Walk
 from lookalike.peers.portfolios import Holdings, hold
 from lookalike.peers.samples import Sample
 from lookalike.runtime import threads
-from lookalike.runtime.cache import Cache
 from lookalike.search import Backend
+from lookalike.search.backend import worker_backend
 from lookalike.specs.peers import PeerStudyRequest, StudyCoverage
 from lookalike.tables import Table
 
@@ -31,11 +31,10 @@ class StudyPlan:
     backend: Backend
 
     @classmethod
-    def of(
-        cls, table: Table, request: PeerStudyRequest, backend: Backend, _: Cache | None = None
-    ) -> Self:
+    def of(cls, table: Table, request: PeerStudyRequest, backend: Backend | None = None) -> Self:
+        """Without a backend, on a cluster's worker."""
         panel = CrossSections.of(table, request)
-        return cls(panel, request, Walk.of(request, panel.times), backend)
+        return cls(panel, request, Walk.of(request, panel.times), backend or worker_backend())
 
 
 @dataclass(frozen=True, eq=False)

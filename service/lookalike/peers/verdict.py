@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from lookalike.backtest.verdict import joined
+from lookalike.report.words import joined
 from lookalike.specs.backtests import Verdict
 from lookalike.specs.peers import BENCHMARK_NAMES, Benchmark, Moments, PortfolioScores, Scores
-from lookalike.stats.significance import LEVEL
+from lookalike.stats.comparison import Standing, standing
 
-_TIE = 5e-4  # an R2 that prints as 0.000
+_VERBS: dict[Standing, str] = {"loss": "lost to", "tie": "tied with", "lead": "beat", "win": "beat"}
 
 
 def verdict(
@@ -15,8 +15,9 @@ def verdict(
 ) -> Verdict:
     """There is skill only if peers beat every benchmark on every moment, beyond luck."""
     scored = [moment for moment, scores in r2_os.items() if set(scores.values()) != {None}]
-    won = [moment for moment in scored if all((r2 or 0) > _TIE for r2 in r2_os[moment].values())]
-    proven = [m for m in won if all(p is not None and p < LEVEL for p in p_value[m].values())]
+    standings = {m: set(map(standing, r2_os[m].values(), p_value[m].values())) for m in scored}
+    won = [moment for moment in scored if standings[moment] <= {"win", "lead"}]
+    proven = [moment for moment in won if standings[moment] == {"win"}]
     findings = [_finding(moment, r2_os[moment], p_value[moment]) for moment in scored]
     return Verdict(
         skill=bool(scored) and proven == scored,
@@ -38,13 +39,13 @@ def _headline(scored: list[Moments], won: list[Moments], proven: list[Moments]) 
 def _finding(
     moment: Moments, r2_os: dict[Benchmark, float | None], p_value: dict[Benchmark, float | None]
 ) -> str:
-    groups: dict[str, list[str]] = {"lost to": [], "tied with": [], "beat": []}
+    groups: dict[str, list[str]] = {verb: [] for verb in _VERBS.values()}
     for name, r2 in r2_os.items():
         if r2 is not None:
-            p = p_value[name]
-            doubt = ", too few dates to test" if p is None else ", not significant" * (p >= LEVEL)
-            verb = "beat" if r2 > _TIE else "lost to" if r2 < -_TIE else "tied with"
-            groups[verb].append(f"{BENCHMARK_NAMES[name]} (R² {r2:+.3f}{doubt * (verb == 'beat')})")
+            how = standing(r2, p_value[name])
+            doubt = ", too few dates to test" if p_value[name] is None else ", not significant"
+            score = f"R² {r2:+.3f}{doubt * (how == 'lead')}"
+            groups[_VERBS[how]].append(f"{BENCHMARK_NAMES[name]} ({score})")
     said = "; they ".join(f"{verb} {joined(names)}" for verb, names in groups.items() if names)
     return f"{moment.capitalize()}: peers {said}."
 

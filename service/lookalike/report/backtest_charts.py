@@ -9,6 +9,7 @@ from lookalike.report import backtest_tables as tables
 from lookalike.report.charts import BLUE, INK, MUTED, Chart, Trace, axis, band, bars, chart, line
 from lookalike.specs.backtests import BacktestResult, Candidate, Classes
 from lookalike.stats import ranking as panels
+from lookalike.stats.losses import Losses
 
 _POINTS = 1200
 _AVERAGES = 120
@@ -49,7 +50,7 @@ def probabilities(rows: pl.DataFrame, classes: Classes) -> Chart:
 def leads(rows: pl.DataFrame, result: BacktestResult) -> list[Chart]:
     charts = []
     for key in result.r2_os:
-        own, other = _losses(key, result)
+        own, other = _losses(rows, key, result)
         lead = (other - own).cum_sum() / other.sum()
         path = _thinned(rows.select("time", lead=lead).unique("time", keep="last").sort("time"))
         trace = line(None, path["time"], path["lead"], BLUE, fill="tozeroy")
@@ -155,17 +156,15 @@ def _against_diagonal(x: list[float], y: list[float], *reach: float) -> list[Tra
     return [diagonal, line(None, x, y, BLUE, 1.8, "solid", **_DOTS)]
 
 
-def _losses(key: str, result: BacktestResult) -> tuple[pl.Expr, pl.Expr]:
-    """The model's and that benchmark's, from the rows."""
+def _losses(rows: pl.DataFrame, key: str, result: BacktestResult) -> tuple[pl.Series, pl.Series]:
+    """The model's and that benchmark's."""
     if result.classes is not None and key == "mean":
-        return pl.col("brier"), pl.col("benchmark_brier")
+        return rows["brier"], rows["benchmark_brier"]
+    score = Losses.of_numbers if result.classes is None else Losses.of_choices
     column = pl.col("benchmark" if key in ("mean", "majority") else key)
-    pair, target = (pl.col("prediction"), pl.lit(0) if key == "zero" else column), pl.col("target")
-    own, other = (
-        (one - target) ** 2 if result.classes is None else (one != target).cast(pl.Float64)
-        for one in pair
-    )
-    return own, other
+    chosen = rows.select("target", "prediction", other=pl.lit(0.0) if key == "zero" else column)
+    targets, own, other = (column.to_numpy() for column in chosen)
+    return pl.Series(score(own, targets).loss), pl.Series(score(other, targets).loss)
 
 
 def _thinned(frame: pl.DataFrame) -> pl.DataFrame:

@@ -2,13 +2,20 @@
 
 import json
 
-from lookalike.backtest.verdict import beats, benchmark_name
 from lookalike.report import words
 from lookalike.report.page import Cell, TextTable
+from lookalike.report.words import benchmark_name
 from lookalike.specs.backtests import Accuracy, BacktestResult, Candidate, Classes
+from lookalike.stats.comparison import Standing, standing
 
 _GRID_FIELDS = ("k", "weights", "scaler", "metric", "features")
 _ALWAYS_SHOWN = {"k", "weights", "scaler", "metric", "refit_every"}
+_STANDINGS: dict[Standing, Cell] = {
+    "win": Cell("model won", "good"),
+    "lead": Cell("may be luck"),
+    "tie": Cell("no better", "bad"),
+    "loss": Cell("model lost", "bad"),
+}
 
 
 def scope(result: BacktestResult) -> str:
@@ -53,7 +60,11 @@ def comparison(result: BacktestResult) -> TextTable:
         rows.append(["Tuned on the grid", *errors(result.tuned), "", "", ""])
     for key, one in result.benchmarks.items():
         p_value = words.p_value(result.p_value[key])
-        fared: list[str | Cell] = [_score(result.r2_os[key]), p_value, _outcome(result, key)]
+        fared: list[str | Cell] = [
+            _score(result.r2_os[key]),
+            p_value,
+            _STANDINGS[standing(result.r2_os[key], result.p_value[key])],
+        ]
         rows.append([benchmark_title(key, result), *errors(one), *fared])
     skill = "Model's R²" if result.classes is None else "Model's skill"
     return TextTable(["Forecaster", *measures, skill, "p-value", "Result"], rows)
@@ -131,10 +142,3 @@ def settings(result: BacktestResult) -> TextTable:
 
 def _score(r2: float | None) -> Cell:
     return Cell(words.signed(r2), words.tone(r2))
-
-
-def _outcome(result: BacktestResult, key: str) -> Cell:
-    r2 = result.r2_os[key]
-    if r2 is None or r2 <= 0:
-        return Cell("no better" if not r2 else "model lost", "bad")
-    return Cell("model won", "good") if beats(result, key) else Cell("may be luck")

@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from lookalike.backtest.verdict import benchmark_name
 from lookalike.report import backtest_charts as charts
 from lookalike.report import backtest_tables as tables
 from lookalike.report import words
 from lookalike.report.page import Figure, Report, Section, to_html
+from lookalike.report.words import benchmark_name
 from lookalike.specs.backtests import BacktestResult
 
 

@@ -13,10 +13,16 @@ from lookalike.specs.peers import (
     PeerStudyResult,
     Scores,
 )
-from lookalike.stats.significance import LEVEL
+from lookalike.stats.comparison import Standing, standing
 
 _BENCHMARKS: dict[Benchmark, str] = {"own": "own", "grand_mean": "grand"}
 _SHORT: dict[Moments, str] = {"mean": "Mean", "volatility": "Vol.", "covariance": "Cov."}
+_STANDINGS: dict[Standing, Cell] = {
+    "win": Cell("won", "good"),
+    "lead": Cell("may be luck"),
+    "tie": Cell("tied"),
+    "loss": Cell("lost", "bad"),
+}
 
 
 def scope(result: PeerStudyResult) -> str:
@@ -106,11 +112,7 @@ def settings(result: PeerStudyResult) -> TextTable:
 
 
 def _outcome(r2: float | None, p_value: float | None) -> Cell:
-    if r2 is None or round(r2, 3) == 0:
-        return Cell(words.NONE if r2 is None else "tied")
-    if r2 < 0:
-        return Cell("lost", "bad")
-    return Cell("won", "good") if p_value is not None and p_value < LEVEL else Cell("may be luck")
+    return Cell(words.NONE) if r2 is None else _STANDINGS[standing(r2, p_value)]
 
 
 def _cell(r2: float | None) -> Cell:

@@ -1,8 +1,18 @@
 """Scores as text, the same on a page and in a terminal. A score that does not exist is a dash."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
+from lookalike.specs.models import Task
+
 NONE = "\N{EN DASH}"
+_BENCHMARK_NAMES = {
+    "mean": "the historical mean",
+    "zero": "zero",
+    "persistence": "persistence",
+    "least_squares": "least squares",
+    "majority": "the majority class",
+}
 
 
 def number(value: float | None, form: str = ".4g") -> str:
@@ -31,3 +41,13 @@ def moment(time: datetime) -> str:
 def tone(value: float | None) -> str:
     """The tone of a cell whose score is better above zero."""
     return "" if not value else "good" if value > 0 else "bad"
+
+
+def benchmark_name(key: str, task: Task) -> str:
+    return "the base rates" if (key, task) == ("mean", "classification") else _BENCHMARK_NAMES[key]
+
+
+def joined(names: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last

@@ -1,6 +1,8 @@
 """Which engine serves a search, on which device, and why the GPU is not in use if it is not."""
 
+import functools
 import logging
+import os
 import threading
 import time
 from dataclasses import dataclass
@@ -152,3 +154,12 @@ def _self_check(route: Route, manhattan: bool) -> None:
         )
         if wrong.any():
             raise DeviceError(f"the {route.engine} engine's self-check gave a wrong answer")
+
+
+@functools.cache
+def worker_backend() -> Backend:
+    """A cluster worker's own, from its `LOOKALIKE_ENGINE` and `LOOKALIKE_DEVICE`."""
+    engine, device = (os.environ.get(f"LOOKALIKE_{name}") for name in ("ENGINE", "DEVICE"))
+    backend = Backend(engine or "auto", device or "auto")
+    backend.start()
+    return backend

@@ -6,15 +6,8 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from lookalike.specs.models import (
-    MAX_FEATURES,
-    MetricName,
-    ModelSpec,
-    Neighbors,
-    Scaler,
-    Task,
-    Weights,
-)
+from lookalike.specs.distance import MetricName, Scaler
+from lookalike.specs.models import MAX_FEATURES, ModelSpec, Neighbors, Task, Weights
 from lookalike.specs.times import Moment
 
 MAX_CANDIDATES = 500
@@ -153,10 +146,9 @@ class Candidate(BaseModel):
     picked: float = Field(description="The share of rows for which `tuned` had chosen it.")
 
 
-class BacktestResult(Scores):
-    """The scores of the model's own spec. Only `tuned` and `candidates` come from the grid."""
+class BacktestScores(Scores):
+    """All that a verdict is drawn from."""
 
-    verdict: Verdict
     task: Task
     target: str
     features: list[str]
@@ -190,3 +182,11 @@ class BacktestResult(Scores):
     best_spec: ModelSpec | None = Field(
         default=None, description="The best candidate's spec, ready for `refit`."
     )
+
+
+class _Judged(Scores):
+    verdict: Verdict
+
+
+class BacktestResult(BacktestScores, _Judged):
+    """The scores of the model's own spec. Only `tuned` and `candidates` come from the grid."""

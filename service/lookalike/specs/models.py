@@ -6,11 +6,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from lookalike.errors import InvalidInputError
+from lookalike.specs.distance import DistanceFields, DistanceSpec, Strict
 from lookalike.specs.times import Moment, Span
 
 Task = Literal["regression", "classification"]
-Scaler = Literal["standard", "robust", "minmax", "none", "quantile", "rank"]
-MetricName = Literal["euclidean", "manhattan", "cosine", "mahalanobis", "matrix"]
 Weights = Literal["uniform", "distance"]
 Aggregation = Literal["mean", "median"]
 Label = str | bool | int | float
@@ -21,41 +20,18 @@ MAX_NEIGHBORS = 1_000_000
 MAX_LISTED = 20_000_000  # neighbours in one reply
 Neighbors = Annotated[int, Field(ge=1, le=MAX_NEIGHBORS, strict=True)]
 Bars = Annotated[int, Field(ge=0, le=MAX_BARS, strict=True)]
-_Weight = Annotated[float, Field(ge=0, le=1e50)]
-FeatureWeights = Annotated[
-    dict[str, _Weight] | list[_Weight] | None,
-    Field(description="Multipliers of the scaled features, by name (default 1) or in order."),
-]
-Matrix = Annotated[
-    list[list[Annotated[float, Field(ge=-1e50, le=1e50)]]] | None,
-    Field(description="A positive semi-definite M: the distance is sqrt(gap' M gap)."),
-]
 
 
-def with_implied_metric(given: Any) -> Any:
-    """A spec's raw fields, in which a `matrix` implies its metric."""
-    if isinstance(given, dict) and given.get("matrix") is not None:
-        return {"metric": "matrix", **given}
-    return given
-
-
-def check_matrix(metric: MetricName, matrix: Matrix) -> None:
-    if (metric == "matrix") != (matrix is not None):
-        raise ValueError("`matrix` and the metric 'matrix' go together; give both or neither.")
-
-
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class States(_Strict):
+class States(Strict):
     """The columns from which market states and forward targets are derived."""
 
     price: str = Field(description="A column of positive prices, adjusted for splits.")
     volume: str | None = Field(None, description="A column of volumes; 0 counts as missing.")
 
 
-class _ModelFields(_Strict):
+class _RowFields(Strict):
+    """What is read from the dataset, and which rows a query may use."""
+
     dataset: str | None = Field(None, description="The dataset to fit on. Absent in process.")
     features: list[str] | None = Field(
         None,
@@ -98,10 +74,10 @@ class _ModelFields(_Strict):
         None, description="Draw neighbours only from rows with the query's value of this column."
     )
 
-    scaler: Scaler = Field("standard", description="How features are put on one scale.")
-    metric: MetricName = Field("euclidean", description="The distance between scaled states.")
-    matrix: Matrix = None
-    feature_weights: FeatureWeights = None
+
+class _ForecastFields(Strict):
+    """How neighbours become a forecast."""
+
     missing: Literal["drop", "median"] | None = Field(
         None,
         description="Leave out rows with a missing feature, or fill with the fold's median. "
@@ -122,7 +98,8 @@ class _ModelFields(_Strict):
     )
 
 
-class ModelSpec(_ModelFields):
+# Pydantic lists the last base's fields first.
+class ModelSpec(_ForecastFields, DistanceSpec, _RowFields):
     """What to forecast, from which features, and when each label was known."""
 
     model_config = ConfigDict(
@@ -141,18 +118,12 @@ class ModelSpec(_ModelFields):
         }
     )
 
-    @model_validator(mode="before")
-    @classmethod
-    def _matrix_implies_its_metric(cls, given: Any) -> Any:
-        return with_implied_metric(given)
-
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if self.states is None and (self.features is None or self.target is None):
             raise ValueError("Give `features` and `target`, or `states` to derive them.")
         if self.horizon is not None and self.label_time is not None:
             raise ValueError("Give `horizon` or `label_time`, not both.")
-        check_matrix(self.metric, self.matrix)
         for name in ("horizon", "window", "refit_every"):
             if getattr(self, name) == Span():
                 raise ValueError(f"`{name}` must be longer than zero.")
@@ -162,7 +133,7 @@ class ModelSpec(_ModelFields):
         return self
 
 
-class RefitRequest(_ModelFields):
+class RefitRequest(_ForecastFields, DistanceFields, _RowFields):
     """Changes to a model's spec. A field that is not sent keeps its value."""
 
     model_config = ConfigDict(
@@ -185,7 +156,7 @@ class RefitRequest(_ModelFields):
             raise InvalidInputError(cause) from None
 
 
-class PredictRequest(_Strict):
+class PredictRequest(Strict):
     """The states to forecast, or to find neighbours for."""
 
     model_config = ConfigDict(

@@ -1,22 +1,18 @@
 """Requests for fundamental peers and for studies of them, and their replies."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from lookalike.specs.backtests import Verdict
-from lookalike.specs.models import (
-    MAX_FEATURES,
-    Bars,
-    FeatureWeights,
-    Matrix,
+from lookalike.specs.distance import (
+    DistanceSpec,
     MetricName,
-    Neighbors,
     Scaler,
-    check_matrix,
-    with_implied_metric,
+    Strict,
 )
+from lookalike.specs.models import MAX_FEATURES, Bars, Neighbors
 from lookalike.specs.times import Moment
 
 Moments = Literal["mean", "volatility", "covariance"]
@@ -50,11 +46,7 @@ _EXAMPLE: dict[str, Any] = {
 }
 
 
-class PeerSpec(BaseModel):
-    """What makes two entities alike, and which returns their estimates come from."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
+class _Characteristics(Strict):
     features: list[str] = Field(
         min_length=1, max_length=MAX_FEATURES, description="The characteristics to compare."
     )
@@ -62,10 +54,13 @@ class PeerSpec(BaseModel):
     within: str | None = Field(
         None, description="Draw peers only from entities with the same value of this column."
     )
+
+
+class PeerSpec(DistanceSpec, _Characteristics):
+    """What makes two entities alike, and which returns their estimates come from."""
+
     scaler: Scaler = Field("rank", description="Fitted on each cross-section alone.")
     metric: MetricName = Field("euclidean", description="The distance between scaled features.")
-    matrix: Matrix = None
-    feature_weights: FeatureWeights = None
 
     returns: str = Field(description="The column of each period's return, as a fraction.")
     returns_timing: Literal["trailing", "forward"] = Field(
@@ -86,18 +81,13 @@ class PeerSpec(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _read_together(cls, given: Any) -> Any:
+    def _require_timing(cls, given: Any) -> Any:
         if isinstance(given, dict) and "returns" in given and not given.get("returns_timing"):
             raise ValueError(
                 "Give `returns_timing`: 'trailing' if a row's return ended at the row's time, "
                 "'forward' if it ends at the next period."
             )
-        return with_implied_metric(given)
-
-    @model_validator(mode="after")
-    def _check_together(self) -> Self:
-        check_matrix(self.metric, self.matrix)
-        return self
+        return given
 
 
 class PeerModelSpec(PeerSpec):

@@ -2,17 +2,17 @@
 
 import polars as pl
 
-from lookalike.backtest.scores import finite
 from lookalike.frames.series import as_keys
 from lookalike.specs.backtests import Classes, Panel
+from lookalike.stats.comparison import finite
 from lookalike.stats.significance import diebold_mariano
 
 _FEWEST_RANKED = 3
-_TENTHS = 10
+_DECILES = 10
 
 
 def ranked(rows: pl.DataFrame, classes: Classes | None) -> pl.DataFrame | None:
-    """`time`, `forecast`, `outcome` and `tenth`, for the times with enough entities to rank.
+    """`time`, `forecast`, `outcome` and `decile`, for the times with enough entities to rank.
 
     Of two classes, the second's probability is ranked; more classes have no order.
     """
@@ -27,21 +27,21 @@ def ranked(rows: pl.DataFrame, classes: Classes | None) -> pl.DataFrame | None:
     frame = (
         rows.select("time", forecast=forecast.rank().over("time"), outcome=outcome, size=size)
         .filter(pl.col("size") >= _FEWEST_RANKED)
-        .with_columns(tenth=((rank - 0.5) * _TENTHS // pl.col("size")).cast(pl.Int8))
+        .with_columns(decile=((rank - 0.5) * _DECILES // pl.col("size")).cast(pl.Int8))
     )
     return None if frame.is_empty() else frame
 
 
 def by_time(frame: pl.DataFrame) -> pl.DataFrame:
     """`time`, `rank_ic` and `spread`; null where ties or too few entities leave one undefined."""
-    outcome, tenth = pl.col("outcome"), pl.col("tenth")
-    spread = outcome.filter(tenth == _TENTHS - 1).mean() - outcome.filter(tenth == 0).mean()
+    outcome, decile = pl.col("outcome"), pl.col("decile")
+    spread = outcome.filter(decile == _DECILES - 1).mean() - outcome.filter(decile == 0).mean()
     return (
         frame.with_columns(place=outcome.rank().over("time"))
         .group_by("time", maintain_order=True)
         .agg(
             rank_ic=pl.corr("forecast", "place").fill_nan(None),
-            spread=pl.when(pl.len() >= _TENTHS).then(spread),
+            spread=pl.when(pl.len() >= _DECILES).then(spread),
         )
     )
 
@@ -52,13 +52,13 @@ def panel(rows: pl.DataFrame, classes: Classes | None, overlap: int) -> Panel | 
         return None
     times = by_time(frame)
     (ic, ic_t), (spread, spread_t) = (_mean(times[name], overlap) for name in ("rank_ic", "spread"))
-    tenths = (
-        frame.filter(pl.col("size") >= _TENTHS)
-        .group_by("time", "tenth", maintain_order=True)
+    deciles = (
+        frame.filter(pl.col("size") >= _DECILES)
+        .group_by("time", "decile", maintain_order=True)
         .agg(pl.col("outcome").mean())
-        .group_by("tenth")
+        .group_by("decile")
         .agg(pl.col("outcome").mean())
-        .sort("tenth")
+        .sort("decile")
     )
     return Panel(
         times=times.height,
@@ -66,7 +66,7 @@ def panel(rows: pl.DataFrame, classes: Classes | None, overlap: int) -> Panel | 
         rank_ic_t=ic_t,
         decile_spread=spread,
         decile_spread_t=spread_t,
-        deciles=tenths["outcome"].to_list() if tenths.height == _TENTHS else [],
+        deciles=deciles["outcome"].to_list() if deciles.height == _DECILES else [],
     )
 
 

@@ -8,7 +8,6 @@ from scipy.special import stdtr
 
 from lookalike.arrays import Floats
 
-LEVEL = 0.05  # a p-value below this counts as evidence
 _FEWEST = 8  # terms
 
 
