@@ -177,3 +177,8 @@ def test_near_rows_that_recur_in_step_with_an_engines_layout(route, random, peri
     rows = random.normal(size=(30 * max(period, 400), 3)) + 9
     rows[::period] -= 9
     check(route, rows, random.normal(size=(2, 3)), 25)
+
+
+def test_an_unknown_kind_of_metric_is_refused():
+    with pytest.raises(ValueError, match="not 'chebyshev'"):
+        Metric("chebyshev")

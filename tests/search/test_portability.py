@@ -38,7 +38,7 @@ def test_narrower_vectors_give_the_same_neighbors(features, lanes):
 
 def test_the_tile_compiles_to_arms_vector_instructions():
     def score(values, masks):
-        return tile.score_tile(values, 0, values, 0, values, 0, masks[0], False, values, masks)
+        return tile.score_tile(values, 0, values, 0, values, 0, masks[0], 2, values, masks)
 
     compiled = njit("int64(float32[::1], int64[::1])", _nrt=False)(score)
     llvm.initialize_all_targets()

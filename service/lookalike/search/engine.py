@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike.search.metric import Floats
+from lookalike.arrays import Floats
 from lookalike.search.space import Batch, Rounding, Space
 
 

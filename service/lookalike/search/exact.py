@@ -9,9 +9,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from lookalike.arrays import Floats, Ints
 from lookalike.runtime import threads
 from lookalike.runtime.jit import inlined, kernel, leaf
-from lookalike.search.metric import Floats, Integers, Metric
+from lookalike.search.metric import Metric
 from lookalike.search.queries import Found, Queries, narrow, share, useful_threads
 
 _EUCLIDEAN, _MANHATTAN, _HALF_SQUARED = range(3)
@@ -46,7 +47,7 @@ def stream(rows: Floats, metric: Metric, queries: Queries, out: Found) -> None:
         threads.run(lambda some: _run(rows, metric, queries.pick(some), _ALL, out), chunks)
         return
 
-    def nearest_in(part: int) -> Integers:
+    def nearest_in(part: int) -> Ints:
         lo, hi = narrow(queries.lo, queries.hi, part, parts)
         points, slots = queries.points[queries.slots], np.arange(len(lo))
         found = Found.empty(len(lo), out.rows.shape[1])
@@ -104,12 +105,12 @@ def _nearest(
     mix: Floats,
     points: Floats,
     scales: Floats,
-    slots: Integers,
-    lo: Integers,
-    hi: Integers,
-    scale_ids: Integers,
+    slots: Ints,
+    lo: Ints,
+    hi: Ints,
+    scale_ids: Ints,
     candidates: NDArray[np.int32],
-    nearest: Integers,
+    nearest: Ints,
     distances: Floats,
 ) -> None:
     """Rank each query's candidates or, if there are none, its whole range."""
@@ -148,10 +149,10 @@ def _nearest(
 
 
 @leaf
-def _sort(values: Floats, ids: Integers, count: int, starts: Integers) -> None:
+def _sort(values: Floats, ids: Ints, count: int, starts: Ints) -> None:
     """Order the first `count` entries by distance, then row. The second halves are scratch.
 
-    Dealing distances into buckets nearly sorts them without a branch to mispredict. A Shell sort
+    A bucket sort nearly orders them without a branch to mispredict. A Shell sort
     finishes, with gaps as long as the fullest bucket needs.
     """
     spare, buckets = len(values) // 2, 2 * count
@@ -159,7 +160,7 @@ def _sort(values: Floats, ids: Integers, count: int, starts: Integers) -> None:
     for i in range(count):
         values[spare + i], ids[spare + i] = values[i], ids[i]
         low, high = min(low, values[i]), max(high, values[i])
-    tied = low == high  # Then rows alone decide, and are dealt instead.
+    tied = low == high  # Then rows alone decide, and are bucketed instead.
     for i in range(count if tied else 0):
         values[spare + i] = ids[i]
         low, high = (min(low, ids[i]), max(high, ids[i])) if i else (float(ids[0]), float(ids[0]))

@@ -7,11 +7,12 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lookalike.arrays import Floats, Ints
 from lookalike.search import exact
 from lookalike.search.engine import Engine, Route
-from lookalike.search.metric import Floats, Integers, Metric
+from lookalike.search.metric import Metric
 from lookalike.search.queries import Found, Queries
-from lookalike.search.solving import Solver
+from lookalike.search.refinement import Refinement
 from lookalike.search.space import Space
 
 MAX_ROWS = 2**31 - 2**24  # Engines number rows in int32 and may look a little past the last.
@@ -29,9 +30,9 @@ class Router(Protocol):
 class Neighbors:
     """Each query's nearest rows, by distance and then row. Past its count: row -1, at infinity."""
 
-    rows: Integers  # (queries, k)
+    rows: Ints  # (queries, k)
     distances: Floats  # (queries, k)
-    counts: Integers  # (queries,)
+    counts: Ints  # (queries,)
     device: str
 
 
@@ -82,7 +83,7 @@ class Index:
         rows, features = self.rows.shape
         while route := self._backend.route(work, features, rows, self._searched):
             try:
-                Solver(*self._engine(route), out).solve(queries)
+                Refinement(*self._engine(route), out).run(queries)
                 return route.device
             except Exception as error:
                 self._engines.pop(route, None)
@@ -131,7 +132,7 @@ def _matrix(values: ArrayLike, name: str) -> Floats:
     return matrix
 
 
-def _per_query(values: ArrayLike | None, default: int, count: int, top: int, name: str) -> Integers:
+def _per_query(values: ArrayLike | None, default: int, count: int, top: int, name: str) -> Ints:
     result = np.empty(count, np.int64)
     result[:] = default if values is None else values
     if count and values is not None and not 0 <= result.min() <= result.max() <= top:

@@ -1,14 +1,26 @@
 """What a distance means."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from lookalike.arrays import Floats as Floats
+
 Singles = NDArray[np.float32]
 Integers = NDArray[np.int64]
+
+
+class Norm(IntEnum):
+    """The norm of the gaps that orders rows. Its value is the p of Lp, as kernels take it."""
+
+    L1 = 1
+    L2 = 2
+
+
+_NORMS = {"euclidean": Norm.L2, "manhattan": Norm.L1, "half_squared": Norm.L2}
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,3 +33,11 @@ class Metric:
 
     kind: Literal["euclidean", "manhattan", "half_squared"] = "euclidean"
     mix: Floats | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind not in _NORMS:
+            raise ValueError(f"a metric's kind is one of {', '.join(_NORMS)}, not '{self.kind}'")
+
+    @property
+    def norm(self) -> Norm:
+        return _NORMS[self.kind]

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lookalike.arrays import Floats, Ints
 from lookalike.runtime import threads
 from lookalike.runtime.jit import kernel
-from lookalike.search.metric import Floats, Integers
 
 
 class Queries(NamedTuple):
@@ -19,12 +19,12 @@ class Queries(NamedTuple):
 
     points: Floats  # (all queries, features)
     scales: Floats  # (scales, features)
-    slots: Integers
-    lo: Integers
-    hi: Integers
-    scale_ids: Integers
+    slots: Ints
+    lo: Ints
+    hi: Ints
+    scale_ids: Ints
 
-    def pick(self, which: slice | Integers) -> "Queries":
+    def pick(self, which: slice | Ints) -> "Queries":
         points, scales, slots, lo, hi, ids = self
         return Queries(points, scales, slots[which], lo[which], hi[which], ids[which])
 
@@ -32,7 +32,7 @@ class Queries(NamedTuple):
 class Found(NamedTuple):
     """The nearest rows and their distances, each (all queries, k), padded with -1 and infinity."""
 
-    rows: Integers
+    rows: Ints
     distances: Floats
 
     @classmethod
@@ -41,7 +41,7 @@ class Found(NamedTuple):
         return cls(both[0].view(np.int64), both[1])
 
 
-def share(costs: Integers, parts: int) -> list[slice]:
+def share(costs: Ints, parts: int) -> list[slice]:
     """Cut the queries into at most `parts` consecutive slices of about equal cost."""
     if parts <= 1:
         return [slice(0, len(costs))]
@@ -56,7 +56,7 @@ def useful_threads(work: int, least: int) -> int:
     return max(1, min(threads.count(), work // least))
 
 
-def narrow(lo: Integers, hi: Integers, part: int, parts: int) -> tuple[Integers, Integers]:
+def narrow(lo: Ints, hi: Ints, part: int, parts: int) -> tuple[Ints, Ints]:
     """Each range's share of one of `parts` equal stretches of the rows that the ranges span."""
     if parts == 1:
         return lo, hi
@@ -66,7 +66,7 @@ def narrow(lo: Integers, hi: Integers, part: int, parts: int) -> tuple[Integers,
 
 
 @kernel
-def tile_up(groups: Integers, lo: Integers, hi: Integers, size: int) -> Integers:
+def tile_up(groups: Ints, lo: Ints, hi: Ints, size: int) -> Ints:
     """Cut each group of adjacent queries into tiles of at most `size`.
 
     A tile is: its first query, its end, its least lo, greatest hi, greatest lo and least hi.

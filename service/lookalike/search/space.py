@@ -13,14 +13,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from lookalike.arrays import Floats, Ints
 from lookalike.runtime import threads
 from lookalike.runtime.jit import kernel
-from lookalike.search.metric import Floats, Integers, Metric, Singles
+from lookalike.search.metric import Metric, Norm
 from lookalike.search.queries import Queries
 
+Singles = NDArray[np.float32]
+
 _CLIP = 60_000.0  # Within float16's range.
-_LEAST_WEIGHT = 1e-12  # A lighter feature is left out of scores, which again only lowers them.
+_MIN_WEIGHT = 1e-12  # A lighter feature is left out of scores, which again only lowers them.
 _COORDINATE_ROUNDING = 2.0**-22  # Rounded to float32, times a rounded weight, rounded again.
 _SCORE_UNDERFLOW = 1e-25
 _DISTANCE_UNDERFLOW = 1e-150
@@ -48,9 +52,9 @@ class Batch:
 
     weights: Singles  # (groups, width); the largest of each is 1.
     points: Singles  # (queries, width)
-    groups: Integers
-    lo: Integers
-    hi: Integers
+    groups: Ints
+    lo: Ints
+    hi: Ints
     sizes: Floats  # The score of each point against the origin.
     units: Floats  # The true distance that a distance of 1 in this space stands for.
     ceilings: Floats  # No row that scores above this is needed; engines may use it to save work.
@@ -69,7 +73,8 @@ class Space:
 
     def __init__(self, rows: Floats, metric: Metric) -> None:
         self.rows, self.metric = rows, metric
-        self.manhattan = metric.kind == "manhattan"
+        self.norm = metric.norm
+        self.manhattan = self.norm == Norm.L1
         sample = rows[:: max(1, len(rows) // _SAMPLE)]
         self._centre = np.sort(sample, axis=0)[len(sample) // 2]
         with np.errstate(all="ignore"):
@@ -83,7 +88,7 @@ class Space:
                 self._reach = np.maximum(rows.max(0) - self._centre, self._centre - rows.min(0))
         self.width, self._shrink = len(self._spread), 1 / self._spread
 
-    def project(self, points: Floats, which: Integers, out: Singles) -> None:
+    def project(self, points: Floats, which: Ints, out: Singles) -> None:
         """Write `points[which]` into the first rows and columns of `out`."""
         centre = self._centre
         if self.metric.mix is not None:
@@ -111,7 +116,7 @@ class Space:
         self.project(queries.points, queries.slots, points)
         scales = queries.scales if self.metric.mix is None else np.ones((1, self.width))
         weights, groups, sizes, units = _weigh(
-            points, scales, queries.scale_ids, self._spread, self.manhattan
+            points, scales, queries.scale_ids, self._spread, self.norm.value
         )
         return Batch(weights, points, groups, queries.lo, queries.hi, sizes, units, ceilings)
 
@@ -122,9 +127,9 @@ class Space:
         with np.errstate(all="ignore"):
             radius = np.sqrt(2 * distances) if self.metric.kind == "half_squared" else distances
             blur = self._blur(queries)
-        underflow = rounding.underflow * (self.width if self.manhattan else self.width**0.5)
+        underflow = rounding.underflow * self.width ** (1 / self.norm)
         errors = float32_rounding(self.width), rounding.cancelling, rounding.storing, underflow
-        return _bounds(radius, blur, batch.units, batch.sizes, self.manhattan, *errors)
+        return _bounds(radius, blur, batch.units, batch.sizes, self.norm.value, *errors)
 
     def _blur(self, queries: Queries) -> Floats:
         """The most that float64 itself can move a distance, beyond its relative error."""
@@ -142,26 +147,26 @@ def _bounds(
     blurs: Floats,
     units: Floats,
     sizes: Floats,
-    manhattan: bool,
+    norm: int,
     summing: float,
     cancelling: float,
     storing: float,
     underflow: float,
 ) -> Floats:
-    bounds, power = np.empty(len(radii)), 1 if manhattan else 2
+    bounds = np.empty(len(radii))
     for i in range(len(radii)):
         radius = (radii[i] + blurs[i] + _DISTANCE_UNDERFLOW) / units[i]
-        length = sizes[i] if manhattan else np.sqrt(sizes[i])
+        length = sizes[i] if norm == 1 else np.sqrt(sizes[i])
         radius += (
             _COORDINATE_ROUNDING * (2 * length + radius) + storing * (length + radius) + underflow
         )
-        cancelled = (length + radius) ** power + sizes[i]
-        bounds[i] = radius**power * (1 + summing) + cancelling * cancelled + _SCORE_UNDERFLOW
+        cancelled = (length + radius) ** norm + sizes[i]
+        bounds[i] = radius**norm * (1 + summing) + cancelling * cancelled + _SCORE_UNDERFLOW
     return bounds
 
 
 @kernel
-def _project(points: Floats, which: Integers, centre: Floats, scale: Floats, out: Singles) -> None:
+def _project(points: Floats, which: Ints, centre: Floats, scale: Floats, out: Singles) -> None:
     for i in range(len(which)):
         row = np.uint64(which[i])
         for j in range(len(scale)):
@@ -172,8 +177,8 @@ def _project(points: Floats, which: Integers, centre: Floats, scale: Floats, out
 
 @kernel
 def _weigh(
-    points: Singles, scales: Floats, scale_ids: Integers, spread: Floats, manhattan: bool
-) -> tuple[Singles, Integers, Floats, Floats]:
+    points: Singles, scales: Floats, scale_ids: Ints, spread: Floats, norm: int
+) -> tuple[Singles, Ints, Floats, Floats]:
     """Multiply `points` by their weights in place. Returns weights, groups, sizes and units."""
     count, width = points.shape
     weights = np.empty((min(count, len(scales)), width), np.float32)
@@ -186,12 +191,12 @@ def _weigh(
                 unit = max(unit, scales[scale_ids[i], j] * spread[j])
             for j in range(width):
                 weight = scales[scale_ids[i], j] * spread[j] / unit
-                weights[group, j] = weight if weight > _LEAST_WEIGHT else 0.0
+                weights[group, j] = weight if weight > _MIN_WEIGHT else 0.0
         for j in range(width):
             points[i, j] *= weights[group, j]
         size = 0.0
         for j in range(width):
             value = np.float64(points[i, j])
-            size += abs(value) if manhattan else value * value
+            size += abs(value) if norm == 1 else value * value
         groups[i], sizes[i], units[i] = group, size, unit
     return weights, groups, sizes, units

@@ -6,13 +6,16 @@ import faiss
 import numpy as np
 
 from lookalike.search.engine import Proposal, with_spare
+from lookalike.search.metric import Norm
 from lookalike.search.space import Batch, Rounding, Space, float32_rounding
+
+_METRICS = {Norm.L1: faiss.METRIC_L1, Norm.L2: faiss.METRIC_L2}
 
 
 class FaissEngine:
     def __init__(self, space: Space) -> None:
         self._rows = space.projected()
-        self._metric = faiss.METRIC_L1 if space.manhattan else faiss.METRIC_L2
+        self._metric = _METRICS[space.norm]
 
     def propose(self, batch: Batch, k: int) -> Proposal:
         count = with_spare(k)

@@ -1,6 +1,6 @@
 """A threaded scan that keeps scores in registers and only the best in memory.
 
-Rows are dealt in turn into planes, so each plane is an even sample of every range, and the planes
+Rows are stored in strided partitions, so each is an even sample of every range, and the partitions
 are scanned one after another. After a share of them, only about that share of the best rows can
 have been met, so the rest are dropped early: keeping rows costs more than scoring them. If that
 guess is ever wrong, the floor shows it and the search is repeated.
@@ -11,6 +11,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from lookalike.arrays import Floats, Ints
 from lookalike.runtime import threads
 from lookalike.runtime.jit import inlined, kernel, leaf
 from lookalike.search.cpu.shortlist import Rows, aligned, aligned_large, prune, room_for
@@ -25,14 +26,13 @@ from lookalike.search.cpu.tile import (
     weigh_block,
 )
 from lookalike.search.engine import Proposal, join, with_spare
-from lookalike.search.metric import Floats, Integers, Singles
 from lookalike.search.queries import narrow, share, tile_up, useful_threads
-from lookalike.search.space import Batch, Rounding, Space, float32_rounding
+from lookalike.search.space import Batch, Rounding, Singles, Space, float32_rounding
 
 _RUN_BYTES = 16_000  # Weighed blocks that stay in the L1 cache while every query reads them.
-_PLANES = 17  # A prime, so that a panel's entities seldom fall into step with it.
-_STAGES = (1, 4, 9, _PLANES)  # How many planes are done each time the shortlists are cut.
-_SLAB = _PLANES * BLOCK  # The consecutive rows that give each plane one block.
+_PARTITIONS = 17  # A prime, so that a panel's entities seldom fall into step with it.
+_STAGES = (1, 4, 9, _PARTITIONS)  # How many partitions are done each time the shortlists are cut.
+_SLAB = _PARTITIONS * BLOCK  # The consecutive rows that give each partition one block.
 _TASK_BYTES = 600_000  # A task's queries and their best rows stay in the L2 cache.
 _QUERIES_PER_THREAD = 48  # With fewer, reading rows costs more than scoring: split the rows.
 _VALUES_PER_THREAD = 4_000_000
@@ -41,16 +41,16 @@ _VALUES_PER_THREAD = 4_000_000
 class Scan:
     def __init__(self, space: Space) -> None:
         self._rounding = Rounding(float32_rounding(space.width), HALF_ROUNDING, HALF_UNDERFLOW)
-        self._manhattan = space.manhattan
+        self._norm = space.norm.value
         slabs = -(-len(space.rows) // _SLAB)
         self._packed = aligned_large(slabs * _SLAB * space.width // 2).view(np.int16)
-        planes = self._packed.reshape(_PLANES, slabs, space.width, BLOCK)
+        partitions = self._packed.reshape(_PARTITIONS, slabs, space.width, BLOCK)
 
         def pack(part: slice) -> None:
             first, end = part.start // _SLAB, min(slabs, part.stop // _SLAB)
             flat = np.zeros(((end - first) * _SLAB, space.width), np.float32)
             space.project_rows(part, flat)
-            _pack(flat, planes, first)
+            _pack(flat, partitions, first)
 
         threads.run(pack, space.chunks(_SLAB))
 
@@ -70,29 +70,29 @@ class Scan:
             asked = batch.points[some], batch.weights, batch.groups[some], lo, hi
             out = found[part].rows[some], found[part].floors[some]
             plan = tile_up(batch.groups[some], lo, hi, QUERIES)
-            _scan(self._packed, self._manhattan, *asked, batch.ceilings[some], plan, count, *out)
+            _scan(self._packed, self._norm, *asked, batch.ceilings[some], plan, count, *out)
 
         threads.run(work, [(part, some) for some in chunks for part in range(parts)])
         return join(found)
 
 
 @kernel
-def _pack(rows: Singles, planes: NDArray[np.int16], first: int) -> None:
+def _pack(rows: Singles, partitions: NDArray[np.int16], first: int) -> None:
     """Half precision halves the time of a lone query, which is that of reading the rows."""
     halves, values = np.empty(rows.size, np.int16), rows.reshape(-1)
     for i in range(len(values)):
         halves[i] = to_half(values[i])
     width = rows.shape[1]
     for slab in range(len(rows) // _SLAB):
-        for plane in range(_PLANES):
+        for partition in range(_PARTITIONS):
             for j in range(width):
                 for lane in range(BLOCK):
-                    at = (slab * _SLAB + lane * _PLANES + plane) * width + j
-                    planes[plane, first + slab, j, lane] = halves[np.uint64(at)]
+                    at = (slab * _SLAB + lane * _PARTITIONS + partition) * width + j
+                    partitions[partition, first + slab, j, lane] = halves[np.uint64(at)]
 
 
 @kernel
-def _lay_out(points: Singles, plan: Integers, manhattan: bool) -> Singles:
+def _lay_out(points: Singles, plan: Ints, norm: int) -> Singles:
     """Each tile's points, feature by feature, as `score_tile` takes them."""
     width = points.shape[1]
     tiled = np.empty(len(plan) * width * QUERIES, np.float32)
@@ -100,21 +100,21 @@ def _lay_out(points: Singles, plan: Integers, manhattan: bool) -> Singles:
         for slot in range(QUERIES):
             q = min(plan[t, 0] + slot, plan[t, 1] - 1)
             for j in range(width):
-                tiled[(t * width + j) * QUERIES + slot] = points[q, j] * (1 if manhattan else -2)
+                tiled[(t * width + j) * QUERIES + slot] = points[q, j] * (1 if norm == 1 else -2)
     return tiled
 
 
 @kernel
 def _scan(
     packed: NDArray[np.int16],
-    manhattan: bool,
+    norm: int,
     points: Singles,
     weights: Singles,
-    groups: Integers,
-    lo: Integers,
-    hi: Integers,
+    groups: Ints,
+    lo: Ints,
+    hi: Ints,
     ceilings: Floats,
-    plan: Integers,
+    plan: Ints,
     count: int,
     candidates: Rows,
     floors: Floats,
@@ -127,26 +127,26 @@ def _scan(
     for t in range(len(plan)):
         for q in range(plan[t, 0], plan[t, 1]):
             places[q] = t * QUERIES + q - plan[t, 0]
-            limits[places[q]] = ceilings[q] - _own_term(points, q, manhattan)
+            limits[places[q]] = ceilings[q] - _own_term(points, q, norm)
     scores, rows = np.empty(queries * room, np.float32), np.empty(queries * room, np.int32)
     stride = (width + 1) * BLOCK
     weighed = aligned(max(1, _RUN_BYTES // (4 * stride)) * stride)
     tiled, tile, masks = (
-        _lay_out(points, plan, manhattan),
+        _lay_out(points, plan, norm),
         aligned(QUERIES * BLOCK),
         np.empty(QUERIES, np.int64),
     )
 
     done = 0
     for stage in _STAGES:
-        seen = stage / _PLANES
+        seen = stage / _PARTITIONS
         keep = min(count, int(count * seen + 3 * np.sqrt(count * seen * (1 - seen)) + 2))
-        for plane in range(done, stage):
-            _scan_plane(
-                packed, plane, manhattan, weights, groups, lo, hi, plan, tiled,
+        for partition in range(done, stage):
+            _scan_partition(
+                packed, partition, norm, weights, groups, lo, hi, plan, tiled,
                 weighed, tile, masks, keep, limits, held, scores, rows,
             )  # fmt: skip
-        done, spare = stage, most if stage == _PLANES else keep + keep // 8
+        done, spare = stage, most if stage == _PARTITIONS else keep + keep // 8
         for q in range(queries):
             if held[q] > spare:
                 held[q], limits[places[q]] = prune(scores, rows, q * room, held[q], keep, spare)
@@ -154,24 +154,24 @@ def _scan(
     for q in range(queries):
         for i in range(most):
             candidates[q, i] = rows[q * room + i] if i < held[q] else -1
-        floors[q] = limits[places[q]] + _own_term(points, q, manhattan)
+        floors[q] = limits[places[q]] + _own_term(points, q, norm)
 
 
 @leaf
-def _scan_plane(
-    packed: NDArray[np.int16], plane: int, manhattan: bool,
-    weights: Singles, groups: Integers, lo: Integers, hi: Integers, plan: Integers, tiled: Singles,
-    weighed: Singles, tile: Singles, masks: Integers,
-    keep: int, limits: Singles, held: Integers, scores: Singles, rows: Rows,
+def _scan_partition(
+    packed: NDArray[np.int16], partition: int, norm: int,
+    weights: Singles, groups: Ints, lo: Ints, hi: Ints, plan: Ints, tiled: Singles,
+    weighed: Singles, tile: Singles, masks: Ints,
+    keep: int, limits: Singles, held: Ints, scores: Singles, rows: Rows,
 ) -> None:  # fmt: skip
-    """Add a plane's rows to the shortlists, a run of weighed blocks at a time."""
+    """Add a partition's rows to the shortlists, a run of weighed blocks at a time."""
     width, room = weights.shape[1], len(scores) // len(held)
-    stride, origin = (width + 1) * BLOCK, plane * (len(packed) // _PLANES)
+    stride, origin = (width + 1) * BLOCK, partition * (len(packed) // _PARTITIONS)
     first, last, run = lo[0] // _SLAB, 0, len(weighed) // stride
     for t in range(len(plan)):
         first, last = min(first, plan[t, 2] // _SLAB), max(last, -(-plan[t, 3] // _SLAB))
     runs = -(-(last - first) // run)
-    leap = 1 if plane else _leap(runs)
+    leap = 1 if partition else _leap(runs)
     for visit in range(runs):
         start = first + visit * leap % runs * run
         stop, group = min(start + run, last), -1
@@ -181,25 +181,23 @@ def _scan_plane(
                 group = groups[plan[t, 0]]
                 for slab in range(start, stop):
                     source, at = origin + slab * width * BLOCK, (slab - start) * stride
-                    weigh_block(
-                        packed, source, weights, group * width, weighed, at, width, manhattan
-                    )
+                    weigh_block(packed, source, weights, group * width, weighed, at, width, norm)
             for slab in range(begin, end):
                 at, place = (slab - start) * stride, t * QUERIES
                 hits = score_tile(
-                    weighed, at, tiled, place * width, limits, place, width, manhattan, tile, masks
+                    weighed, at, tiled, place * width, limits, place, width, norm, tile, masks
                 )
                 while hits:
                     slot = lowest_bit(hits)
                     hits &= hits - 1
-                    q, base = np.uint64(plan[t, 0] + slot), slab * _SLAB + plane
+                    q, base = np.uint64(plan[t, 0] + slot), slab * _SLAB + partition
                     mask = masks[slot] & _below(hi[q] - base) & ~_below(lo[q] - base)
                     at, size = int(np.int64(q)) * room, held[q]
                     while mask:
                         lane = lowest_bit(mask)
                         mask &= mask - 1
                         scores[np.uint64(at + size)] = tile[np.uint64(slot * BLOCK + lane)]
-                        rows[np.uint64(at + size)] = base + lane * _PLANES
+                        rows[np.uint64(at + size)] = base + lane * _PARTITIONS
                         size += 1
                     if size > 2 * keep:
                         size, limit = prune(scores, rows, at, size, keep, keep + keep // 4)
@@ -208,12 +206,12 @@ def _scan_plane(
 
 
 @leaf
-def _own_term(points: Singles, q: int, manhattan: bool) -> float:
+def _own_term(points: Singles, q: int, norm: int) -> float:
     """What the scores of a tile lack."""
     total = 0.0
     for j in range(points.shape[1]):
         value = np.float64(points[q, j])
-        total += -value if manhattan else value * value
+        total += -value if norm == 1 else value * value
     return total
 
 
@@ -234,5 +232,7 @@ def _leap(runs: int) -> int:
 def _below(distance: int) -> int:
     """A mask of a block's lanes that lie fewer than `distance` rows past its first."""
     return (
-        -1 if distance > _SLAB - _PLANES else (1 << (max(distance, 0) + _PLANES - 1) // _PLANES) - 1
+        -1
+        if distance > _SLAB - _PARTITIONS
+        else (1 << (max(distance, 0) + _PARTITIONS - 1) // _PARTITIONS) - 1
     )

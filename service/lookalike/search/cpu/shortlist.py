@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lookalike.runtime.jit import inlined, kernel, leaf
-from lookalike.search.metric import Singles
+from lookalike.search.space import Singles
 
 Rows = NDArray[np.int32]
 

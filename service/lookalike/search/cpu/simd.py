@@ -12,7 +12,7 @@ from lookalike.search.engine import Proposal, with_spare
 from lookalike.search.space import Batch, Space
 
 # Costs are in units of what the scan spends on one row for one query of a large batch.
-_WIDEST_TREE = 12
+_MAX_TREE_WIDTH = 12
 _BUILDING_PER_ROW = 1500
 _READING_PER_ROW = 14  # However few queries share the scan.
 _TREE_PER_ROW = 44
@@ -53,7 +53,7 @@ class SimdEngine:
         return blocks
 
     def _tree_if_due(self, cost: int) -> Tree | None:
-        if self._tree is None and self._space.width <= _WIDEST_TREE:
+        if self._tree is None and self._space.width <= _MAX_TREE_WIDTH:
             with self._lock:
                 self._scanned += cost
                 if self._scanned > _BUILDING_PER_ROW * len(self._space.rows):

@@ -17,6 +17,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from lookalike.runtime.jit import inlined
+from lookalike.search.metric import Norm
 
 
 def _tile_shape() -> tuple[int, int, int]:
@@ -60,6 +61,9 @@ class _Emitter:
     def start(self, argument: int) -> Any:
         """The address in an array at the offset that the next argument gives."""
         return self.builder.gep(self.data(argument), [self.args[argument + 1]])
+
+    def is_l1(self, argument: int) -> Any:
+        return self.builder.icmp_signed("==", self.args[argument], _I64(1))
 
     def vector(self, block: Any, feature: Any, number: int) -> Any:
         """The address of one of a feature's vectors."""
@@ -122,7 +126,7 @@ class _Emitter:
 
 
 @intrinsic
-def weigh_block(_, packed, packed_at, weights, weights_at, out, out_at, width, manhattan):
+def weigh_block(_, packed, packed_at, weights, weights_at, out, out_at, width, norm):
     """Write a block of `to_half` values, times `weights`, to `out` as a weighed block."""
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> None:
@@ -134,15 +138,15 @@ def weigh_block(_, packed, packed_at, weights, weights_at, out, out_at, width, m
             values = [b.fmul(x, weight) for x in e.load_halves(block, loop.index)]
             e.store(values, target, loop.index)
             for total, x in zip(totals, values, strict=True):
-                e.add_product(total, x, b.select(args[7], _VECTOR([-1.0] * LANES), x))
+                e.add_product(total, x, b.select(e.is_l1(7), _VECTOR([-1.0] * LANES), x))
         e.store(e.values(totals), target, features)
 
-    return types.void(packed, _AT, weights, _AT, out, _AT, _AT, types.boolean), emit
+    return types.void(packed, _AT, weights, _AT, out, _AT, _AT, _AT), emit
 
 
 @intrinsic
 def score_tile(
-    _, blocks, block_at, points, points_at, limits, limits_at, width, manhattan, scores, masks
+    _, blocks, block_at, points, points_at, limits, limits_at, width, norm, scores, masks
 ):
     """Score a weighed block for `QUERIES` points, stored feature by feature, in registers.
 
@@ -154,18 +158,18 @@ def score_tile(
         e = _Emitter(context, b, signature, args)
         block, features = e.start(0), args[6]
         totals = [e.variables(e.load(block, features)) for _ in range(QUERIES)]
-        with b.if_else(args[7]) as branches:
-            for branch, by_maximum in zip(branches, (True, False), strict=True):
+        with b.if_else(e.is_l1(7)) as branches:
+            for branch, each in zip(branches, (Norm.L1, Norm.L2), strict=True):
                 with branch:
-                    _accumulate(e, totals, block, e.start(2), features, by_maximum)
+                    _accumulate(e, totals, block, e.start(2), features, each)
         return _report(e, [e.values(row) for row in totals], e.start(4), e.data(8), e.data(9))
 
-    arguments = blocks, _AT, points, _AT, limits, _AT, _AT, types.boolean, scores, masks
+    arguments = blocks, _AT, points, _AT, limits, _AT, _AT, _AT, scores, masks
     return types.int64(*arguments), emit
 
 
 def _accumulate(
-    e: _Emitter, totals: list[list[Any]], block: Any, points: Any, width: Any, manhattan: bool
+    e: _Emitter, totals: list[list[Any]], block: Any, points: Any, width: Any, norm: Norm
 ) -> None:
     b = e.builder
     with cgutils.for_range(b, width) as loop:
@@ -173,7 +177,7 @@ def _accumulate(
         for query, row in enumerate(totals):
             point = e.splat(points, b.add(b.mul(loop.index, _I64(QUERIES)), _I64(query)))
             for total, x in zip(row, values, strict=True):
-                if manhattan:
+                if norm == Norm.L1:
                     e.add_product(total, e.pick(">", x, point), _VECTOR([2.0] * LANES))
                 else:
                     e.add_product(total, x, point)
@@ -204,7 +208,7 @@ def _report(e: _Emitter, totals: list[list[Any]], limits: Any, scores: Any, mask
 
 @intrinsic
 def score_block(
-    _, packed, packed_at, weights, weights_at, points, point_at, width, manhattan, limit, scores
+    _, packed, packed_at, weights, weights_at, points, point_at, width, norm, limit, scores
 ):
     """Write a block's `scores` for one point, from gaps. Returns a bit per row under `limit`."""
 
@@ -216,11 +220,11 @@ def score_block(
             for total, x in zip(totals, e.load(e.start(0), loop.index), strict=True):
                 gap = b.fsub(b.fmul(x, weight), point)
                 gap = e.pick(">", gap, b.fneg(gap))
-                e.add_product(total, gap, b.select(args[7], _VECTOR([1.0] * LANES), gap))
+                e.add_product(total, gap, b.select(e.is_l1(7), _VECTOR([1.0] * LANES), gap))
         e.store(e.values(totals), e.data(9), _I64(0))
         return e.mask(e.values(totals), e.repeat(args[8]))
 
-    arguments = packed, _AT, weights, _AT, points, _AT, _AT, types.boolean, types.float32, scores
+    arguments = packed, _AT, weights, _AT, points, _AT, _AT, _AT, types.float32, scores
     return types.int64(*arguments), emit
 
 

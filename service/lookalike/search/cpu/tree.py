@@ -7,15 +7,15 @@ latest row, so that a range prunes too.
 
 import numpy as np
 
+from lookalike.arrays import Floats, Ints
 from lookalike.runtime import threads
 from lookalike.runtime.jit import kernel, leaf
 from lookalike.search.cpu.shortlist import Rows, aligned, aligned_large, prune, room_for
 from lookalike.search.cpu.tile import BLOCK, lowest_bit, score_block
 from lookalike.search.cpu.tree_building import arrange, finish
 from lookalike.search.engine import Proposal
-from lookalike.search.metric import Floats, Integers, Singles
 from lookalike.search.queries import useful_threads
-from lookalike.search.space import Batch, Rounding, Space
+from lookalike.search.space import Batch, Rounding, Singles, Space
 
 _SPARE = 2  # Scores from gaps are so accurate that the proof needs little room.
 _CANDIDATES_PER_THREAD = 3000
@@ -23,7 +23,7 @@ _CANDIDATES_PER_THREAD = 3000
 
 class Tree:
     def __init__(self, space: Space) -> None:
-        self._manhattan, width = space.manhattan, space.width
+        self._norm, width = space.norm.value, space.width
         blocks = -(-len(space.rows) // BLOCK)
         rows, ids = space.projected(), np.arange(len(space.rows), dtype=np.int32)
         nodes = [(0, blocks)]
@@ -52,9 +52,9 @@ class Tree:
         queries, found = len(batch.lo), _no_proposal(batch, k)
         return self._walk(batch, k, np.arange(queries), enough * queries, found) / queries
 
-    def _walk(self, batch: Batch, k: int, which: Integers, most: float, out: Proposal) -> int:
+    def _walk(self, batch: Batch, k: int, which: Ints, most: float, out: Proposal) -> int:
         return _walk(
-            self._packed, self._ids, self._boxes, self._spans, self._manhattan,
+            self._packed, self._ids, self._boxes, self._spans, self._norm,
             batch.weights, batch.points, batch.groups, batch.lo, batch.hi, batch.ceilings,
             k + _SPARE, which, most, out.rows, out.floors,
         )  # fmt: skip
@@ -66,7 +66,7 @@ def _no_proposal(batch: Batch, k: int) -> Proposal:
 
 @leaf
 def _box_score(
-    boxes: Singles, node: int, weights: Singles, group: int, points: Singles, q: int, l1: bool
+    boxes: Singles, node: int, weights: Singles, group: int, points: Singles, q: int, norm: int
 ) -> np.float32:
     """The least score that a row in the node's box can have."""
     total, at = np.float32(0), np.uint64(node)
@@ -75,12 +75,12 @@ def _box_score(
         below, above = weight * boxes[at, 0, j] - point, point - weight * boxes[at, 1, j]
         gap = below if below > above else above
         gap = gap if gap > 0 else np.float32(0)
-        total += gap if l1 else gap * gap
+        total += gap if norm == 1 else gap * gap
     return total
 
 
 @kernel
-def _homes(boxes: Singles, weights: Singles, points: Singles, groups: Integers) -> Integers:
+def _homes(boxes: Singles, weights: Singles, points: Singles, groups: Ints) -> Ints:
     """For each query, the first block of a small node near it."""
     homes = np.empty(len(points), np.int64)
     for q in range(len(points)):
@@ -88,8 +88,8 @@ def _homes(boxes: Singles, weights: Singles, points: Singles, groups: Integers) 
         while (end - first) * len(points) > len(boxes) and end - first > 1:
             middle = (first + end) // 2
             right = node + 2 * (middle - first)
-            score = _box_score(boxes, node + 1, weights, groups[q], points, q, False)
-            if score <= _box_score(boxes, right, weights, groups[q], points, q, False):
+            score = _box_score(boxes, node + 1, weights, groups[q], points, q, 2)
+            if score <= _box_score(boxes, right, weights, groups[q], points, q, 2):
                 node, end = node + 1, middle
             else:
                 node, first = right, middle
@@ -103,15 +103,15 @@ def _walk(
     ids: Rows,
     boxes: Singles,
     spans: Rows,
-    manhattan: bool,
+    norm: int,
     weights: Singles,
     points: Singles,
-    groups: Integers,
-    lo: Integers,
-    hi: Integers,
+    groups: Ints,
+    lo: Ints,
+    hi: Ints,
     ceilings: Floats,
     count: int,
-    which: Integers,
+    which: Ints,
     most_blocks: float,
     candidates: Rows,
     floors: Floats,
@@ -131,8 +131,8 @@ def _walk(
             if end - first > 1:
                 middle = (first + end) // 2
                 right = node + 2 * (middle - first)
-                to_left = _box_score(boxes, node + 1, weights, group, points, q, manhattan)
-                to_right = _box_score(boxes, right, weights, group, points, q, manhattan)
+                to_left = _box_score(boxes, node + 1, weights, group, points, q, norm)
+                to_right = _box_score(boxes, right, weights, group, points, q, norm)
                 a, b = depth + int(to_left <= to_right), depth + int(to_left > to_right)
                 stack[a, 0], stack[a, 1], stack[a, 2], bounds[a] = node + 1, first, middle, to_left
                 stack[b, 0], stack[b, 1], stack[b, 2], bounds[b] = right, middle, end, to_right
@@ -142,7 +142,7 @@ def _walk(
             if scored > most_blocks:
                 return scored
             block = packed, first * width * BLOCK, weights, group * width
-            mask = score_block(*block, points, q * width, width, manhattan, limit, tile)
+            mask = score_block(*block, points, q * width, width, norm, limit, tile)
             while mask:
                 lane = np.uint64(lowest_bit(mask))
                 mask &= mask - 1

@@ -5,7 +5,7 @@ import numpy as np
 from lookalike.runtime.jit import kernel, leaf
 from lookalike.search.cpu.shortlist import Rows
 from lookalike.search.cpu.tile import BLOCK
-from lookalike.search.metric import Singles
+from lookalike.search.space import Singles
 
 _SAMPLE = 64  # Rows that choose a node's splitting feature.
 

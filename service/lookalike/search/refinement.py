@@ -13,7 +13,7 @@ _CANDIDATES_AT_ONCE = 1 << 23
 _WIDENING, _ROUNDS = 16, 3
 
 
-class Solver:
+class Refinement:
     """One search, which writes to `out`."""
 
     def __init__(self, space: Space, engine: Engine, out: Found) -> None:
@@ -23,7 +23,7 @@ class Solver:
         self._counts = [k, *((k + 8) * _WIDENING**turn for turn in range(1, _ROUNDS))]
         self._ceilings = np.full(queries, np.inf)
 
-    def solve(self, queries: Queries, turn: int = 0) -> None:
+    def run(self, queries: Queries, turn: int = 0) -> None:
         """Search in the order that engines need, in chunks of bounded memory."""
         keys = (queries.scale_ids << 31) | queries.hi
         if len(keys) > 1 and (keys[1:] < keys[:-1]).any():
@@ -51,6 +51,6 @@ class Solver:
             turn + 1 < _ROUNDS
         )
         if len(some := np.flatnonzero(unproven & widen)):
-            self.solve(queries.pick(some), turn + 1)
+            self.run(queries.pick(some), turn + 1)
         if len(some := np.flatnonzero(unproven & ~widen)):
             exact.stream(space.rows, space.metric, queries.pick(some), out)

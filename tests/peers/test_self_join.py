@@ -3,7 +3,7 @@ import pytest
 
 from lookalike.search import Index, Metric
 from lookalike.search.backend import Pinned
-from lookalike.search.cpu import mutual
+from lookalike.search.cpu import self_join
 from tests.peers.panels import BACKEND, at, study, untidy
 
 ROWS, EXTRA, WIDTH = 2021, 50, 24
@@ -25,8 +25,10 @@ def points(kind):
 
 @pytest.fixture
 def proposals(monkeypatch):
-    made, propose = [], mutual._propose
-    monkeypatch.setattr(mutual, "_propose", lambda *given: made.append(propose(*given)) or made[-1])
+    made, propose = [], self_join._propose
+    monkeypatch.setattr(
+        self_join, "_propose", lambda *given: made.append(propose(*given)) or made[-1]
+    )
     return made
 
 
@@ -45,7 +47,7 @@ def test_it_finds_what_a_float64_scan_finds(kind, k, proposals):
     queries, scales = points(kind), np.linspace(0, 2, WIDTH)[None]
     found, expected = (
         Index(queries[:ROWS], Metric(), router).search(queries, k, scales=scales)
-        for router in (mutual.Mutual(BACKEND, len(queries), k), Pinned(None))
+        for router in (self_join.SelfJoin(BACKEND, len(queries), k), Pinned(None))
     )
     assert (found.rows == expected.rows).all()
     assert (found.distances == expected.distances).all()
@@ -56,8 +58,8 @@ def test_it_finds_what_a_float64_scan_finds(kind, k, proposals):
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "mahalanobis"])
 def test_a_study_with_new_listings_gets_each_dates_own_answer(metric, proposals, monkeypatch):
-    monkeypatch.setattr(mutual, "_FEWEST_ROWS", 1)
-    monkeypatch.setattr(mutual, "_FEWEST_FEATURES", 1)
+    monkeypatch.setattr(self_join, "_MIN_ROWS", 1)
+    monkeypatch.setattr(self_join, "_MIN_FEATURES", 1)
     frame = untidy(entities=600, months=13)
     rows = study(frame, metric=metric).rows
     assert len(proposals) == 1
