@@ -29,7 +29,7 @@ async def _handle(request: Request, error: Exception) -> Response:
         return reply(error)
     if isinstance(error, RequestValidationError):
         findings = [{**found, "loc": found["loc"][1:]} for found in error.errors()]
-        return reply(InvalidInputError(explain(findings)))
+        return reply(InvalidInputError(explain(findings, request.query_params)))
     if isinstance(error, HTTPException):
         asked = f"{request.method} {request.scope['path'][:200]}"
         detail = f"{error.detail} for {asked}; GET /openapi.json lists the routes."

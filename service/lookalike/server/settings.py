@@ -70,7 +70,7 @@ class Settings(BaseSettings, Compute):
             findings = [
                 {**found, "loc": [_source(str(found["loc"][0]), flags)]} for found in error.errors()
             ]
-            raise InvalidInputError(explain(findings)) from None
+            raise InvalidInputError(explain(findings, {})) from None
 
 
 def _source(setting: str, flags: Mapping[str, Any]) -> str:

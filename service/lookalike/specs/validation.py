@@ -1,20 +1,24 @@
 """Pydantic's findings as one sentence each, the same in process and over HTTP."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, GetCoreSchemaHandler, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import from_json
 
 from lookalike.errors import InvalidInputError
 
 M = TypeVar("M", bound=BaseModel)
+T = TypeVar("T")
+
+# For requests. They stop at the first bad item: each finding takes over a kilobyte, so a megabyte
+# of bad items would cost gigabytes.
+ListOf = Annotated[list[T], Field(fail_fast=True)]
+DictOf = Annotated[dict[str, T], Field(fail_fast=True)]
 
 _MAX_SHOWN = 5
-_CHOICE = "\0"  # stands in a finding's place for one of a field's types, in lieu of pydantic's name
 
 
 def parse(model: type[M], fields: Mapping[str, Any] | bytes) -> M:
@@ -24,10 +28,9 @@ def parse(model: type[M], fields: Mapping[str, Any] | bytes) -> M:
         if name not in model.model_fields:
             raise InvalidInputError(unknown("field", name, list(model.model_fields)))
     try:
-        checked = _impatient(model).model_validate(given)
+        return model.model_validate(given)
     except ValidationError as error:
-        raise InvalidInputError(explain(error.errors())) from None
-    return model.model_construct(checked.model_fields_set, **vars(checked))
+        raise InvalidInputError(explain(error.errors(), given)) from None
 
 
 def _load(document: bytes) -> dict[str, Any]:
@@ -40,43 +43,32 @@ def _load(document: bytes) -> dict[str, Any]:
     return loaded
 
 
-@functools.cache
-def _impatient(model: type[BaseModel]) -> type[BaseModel]:
-    """The model, stopping at a list's first bad item.
-
-    Listing them all takes over a kilobyte each, so a megabyte of them would cost gigabytes.
-    """
-
-    class Impatient(model):  # type: ignore[valid-type, misc]
-        @classmethod
-        def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> Any:
-            return _terse(handler(source))
-
-    return Impatient
-
-
-def _terse(schema: Any) -> Any:
-    if isinstance(schema, list):
-        return [_terse(part) for part in schema]
-    if not isinstance(schema, dict):
-        return schema
-    copy = {key: _terse(part) for key, part in schema.items()}
-    if schema.get("type") in ("list", "dict"):
-        copy["fail_fast"] = True
-    if schema.get("type") == "union":
-        copy["choices"] = [(choice, _CHOICE) for choice in copy["choices"]]
-    return copy
-
-
-def explain(findings: Sequence[Mapping[str, Any]]) -> str:
+def explain(findings: Sequence[Mapping[str, Any]], given: Mapping[str, Any]) -> str:
+    """`given` is what was validated."""
     by_field = groupby(findings, key=lambda finding: tuple(finding["loc"][:1]))
-    meant = [finding for _, some in by_field for finding in _of_the_type_meant(list(some))]
-    return " ".join(dict.fromkeys(map(_sentence, meant[:_MAX_SHOWN])))
+    meant = [finding for _, some in by_field for finding in _of_the_type_meant(list(some), given)]
+    return " ".join(dict.fromkeys(_sentence(finding, given) for finding in meant[:_MAX_SHOWN]))
 
 
-def _of_the_type_meant(findings: list[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+def _path(finding: Mapping[str, Any], given: Any) -> list[str | int]:
+    """A finding's place in the input. Pydantic's `loc` also names the types of a union."""
+    path: list[str | int] = []
+    for depth, part in enumerate(finding["loc"], 1):
+        if isinstance(given, Mapping) and part in given:
+            given = given[part]
+        elif isinstance(part, int):
+            given = given[part] if isinstance(given, list | tuple) else None
+        elif depth > 1 and not (finding["type"] == "missing" and depth == len(finding["loc"])):
+            continue
+        path.append(part)
+    return path
+
+
+def _of_the_type_meant(
+    findings: list[Mapping[str, Any]], given: Mapping[str, Any]
+) -> list[Mapping[str, Any]]:
     """A value fails once for each type that its field takes; keep the types it came nearest to."""
-    if _CHOICE not in findings[0]["loc"]:
+    if len(_path(findings[0], given)) == len(findings[0]["loc"]):
         return findings
     nearest = max(map(_nearness, findings))
     return [finding for finding in findings if _nearness(finding) == nearest]
@@ -98,8 +90,8 @@ def unknown(what: str, name: str, known: Sequence[str]) -> str:
     return f"There is no {what} {name[:60]!r}; {advice}"
 
 
-def _sentence(finding: Mapping[str, Any]) -> str:
-    place = ".".join(str(part) for part in finding["loc"] if part != _CHOICE)
+def _sentence(finding: Mapping[str, Any], given: Mapping[str, Any]) -> str:
+    place = ".".join(map(str, _path(finding, given)))
     cause = finding.get("ctx", {}).get("error")
     if finding["type"] == "extra_forbidden":
         return unknown("field", place, ())
