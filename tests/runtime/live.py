@@ -12,6 +12,7 @@ from distributed import Client
 
 _LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 _ROOT = Path(__file__).parents[2]
+_SOURCES = os.pathsep.join(map(str, [_ROOT / "service", _ROOT]))
 
 
 def until(condition, seconds=120):
@@ -44,7 +45,7 @@ class Cluster:
         return Client(self.address, set_as_default=False)
 
     def _start(self, *arguments, **variables):
-        paths = {"PYTHONPATH": str(_ROOT), "DASK_TEMPORARY_DIRECTORY": str(self._directory)}
+        paths = {"PYTHONPATH": _SOURCES, "DASK_TEMPORARY_DIRECTORY": str(self._directory)}
         process = subprocess.Popen(
             [sys.executable, "-m", "dask", *arguments, *_LOOPBACK],
             env=os.environ | paths | variables,

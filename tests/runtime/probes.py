@@ -26,9 +26,9 @@ class Data:
         _arrivals[self.name] += 1
         _alive.add(self)
 
-    def __call__(self, backend, cache):
+    def __call__(self):
         _builds[self.name] += 1
-        self.engine = backend.status().engine
+        self.engine = os.environ.get("LOOKALIKE_ENGINE", "auto")
         return self
 
 

@@ -83,11 +83,11 @@ def test_results_and_progress_are_those_of_a_local_run(cluster, work):
     assert len(there) > 2
 
 
-def test_data_reaches_each_worker_once_and_is_built_on_its_own_engine(cluster):
+def test_data_reaches_each_worker_once_and_is_built_there(cluster):
     # While the slow first chunk holds up the rest, the other worker stands idle.
     pauses = [0.5] + [0.01] * 60
     told = set(ClusterRunner(cluster.address).map(probes.describe, probes.shared("once"), pauses))
-    assert sorted(one[1:] for one in told) == [(1, 1, "faiss"), (1, 1, "simd")]
+    assert sorted(one[1:] for one in told) == [(1, 1, "auto"), (1, 1, "faiss")]
     assert_released(cluster)
 
 
@@ -147,14 +147,14 @@ def test_a_worker_of_another_version_is_refused(cluster, monkeypatch):
 
 def test_a_cluster_that_falls_apart(tmp_path, monkeypatch):
     with live.started(tmp_path) as cluster:
-        hasty = ClusterRunner(cluster.address, patience=1)
+        hasty = ClusterRunner(cluster.address, timeout=1)
         with pytest.raises(DeviceError, match="no usable worker for 1 seconds"):
             backtest(hasty)
 
         (tmp_path / "lookalike.py").write_text("raise ImportError('Not installed here.')")
         bare = cluster.add_worker(PYTHONPATH=str(tmp_path))
         with pytest.raises(DeviceError, match=r"Not installed here.*install the same Lookalike"):
-            backtest(ClusterRunner(cluster.address, patience=120))
+            backtest(ClusterRunner(cluster.address, timeout=120))
         bare.kill()
         cluster.wait_for(0)
 
@@ -170,9 +170,9 @@ def test_a_cluster_that_falls_apart(tmp_path, monkeypatch):
                 second.kill()
                 cluster.add_worker()
 
-        patient = ClusterRunner(cluster.address, patience=120)
+        patient = ClusterRunner(cluster.address, timeout=120)
         assert_same(grid(replace(patient, progress=kill_both_in_turn)), grid(LocalRunner()))
-        assert len(shares) > 4 + 2 * dispatch._AHEAD  # so the newcomer had work to do
+        assert len(shares) > 4 + 2 * dispatch._PREFETCH  # so the newcomer had work to do
 
         monkeypatch.setattr(dispatch, "_SPARE_LOSSES", -1)
         with pytest.raises(DeviceError, match="lost 1 times over one chunk"):
@@ -197,7 +197,7 @@ def test_a_scheduler_that_does_not_answer_is_an_error(listens):
             mute.listen()
         address = f"tcp://127.0.0.1:{mute.getsockname()[1]}"
         with pytest.raises(DeviceError, match=f"{address} does not answer"):
-            backtest(ClusterRunner(address, patience=0.3))
+            backtest(ClusterRunner(address, timeout=0.3))
 
 
 @pytest.mark.parametrize("address", ["", "scheduler", "a:0", "a:70000", "http://a:1", "a:1\n"])

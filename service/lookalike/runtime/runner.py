@@ -9,9 +9,6 @@ from typing import Generic, Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from lookalike.runtime.cache import Cache
-from lookalike.search import Backend
-
 S = TypeVar("S")
 C = TypeVar("C")
 R = TypeVar("R")
@@ -23,14 +20,14 @@ class CancelledError(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Shared(Generic[S]):
-    """What every chunk reads: `value` in this process, `rebuild(backend, cache)` in another.
+    """What every chunk reads: `value` in this process, `rebuild()` in another.
 
     `rebuild` must pickle: a `functools.partial` of a module-level function over plain data, such
     as a table, a spec and a cutoff.
     """
 
     value: S
-    rebuild: Callable[[Backend, Cache], S]
+    rebuild: Callable[[], S]
 
 
 class Runner(Protocol):

@@ -1,7 +1,5 @@
 """What runs on a worker: a job's data is rebuilt there once, on the worker's own device."""
 
-import functools
-import os
 import threading
 import traceback
 from collections.abc import Callable
@@ -9,26 +7,24 @@ from typing import Any, Generic, TypeVar
 
 import lookalike
 from lookalike.errors import DeviceError
-from lookalike.runtime.cache import Cache
 from lookalike.runtime.runner import compute
-from lookalike.search import Backend
 
 S = TypeVar("S")
 C = TypeVar("C")
 R = TypeVar("R")
 
 
-class Parcel(Generic[S]):
+class WorkerPayload(Generic[S]):
     """Dask keeps one on each worker while the job wants it; what was built from it goes with it."""
 
-    def __init__(self, rebuild: Callable[[Backend, Cache], S], version: str) -> None:
+    def __init__(self, rebuild: Callable[[], S], version: str) -> None:
         self._rebuild = rebuild
         self._version = version
         self._built: S | None = None
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Parcel, (self._rebuild, self._version)
+        return WorkerPayload, (self._rebuild, self._version)
 
     def open(self) -> S:
         if self._version != lookalike.__version__:
@@ -38,27 +34,19 @@ class Parcel(Generic[S]):
             )
         with self._lock:
             if self._built is None:
-                self._built = self._rebuild(_backend(), Cache())
+                self._built = self._rebuild()
             return self._built
 
 
-def keep(parcel: Parcel[S]) -> Parcel[S]:
-    """The task whose result holds a parcel on one worker."""
-    return parcel
+def keep(payload: WorkerPayload[S]) -> WorkerPayload[S]:
+    """The task whose result holds a payload on one worker."""
+    return payload
 
 
-def run_chunk(function: Callable[[S, C], R], parcel: Parcel[S], chunk: C) -> R | Exception:
+def run_chunk(function: Callable[[S, C], R], payload: WorkerPayload[S], chunk: C) -> R | Exception:
     """An error is returned: raised, it would keep the data alive in a cycle of Dask's frames."""
     try:
-        return compute(function, parcel.open(), chunk)
+        return compute(function, payload.open(), chunk)
     except Exception as error:
         error.add_note(f"On the worker:\n{traceback.format_exc()}")
         return error.with_traceback(None)
-
-
-@functools.cache
-def _backend() -> Backend:
-    engine, device = (os.environ.get(f"LOOKALIKE_{name}") for name in ("ENGINE", "DEVICE"))
-    backend = Backend(engine or "auto", device or "auto")
-    backend.start()
-    return backend
