@@ -35,14 +35,14 @@ def test_waiting_queries_share_a_search_but_no_error(server, monkeypatch, route,
 
     alone = [post(body) for body in bodies]
     assert [status for status, _ in alone].count(422) == 1
-    together, sizes, arrived = predictions._answer_together, [], threading.Event()
+    together, sizes, arrived = predictions._answer_batch, [], threading.Event()
 
     def held_back(*arguments):
         arrived.wait(20)
         sizes.append(len(arguments[-1]))
         return together(*arguments)
 
-    monkeypatch.setattr(predictions, "_answer_together", held_back)
+    monkeypatch.setattr(predictions, "_answer_batch", held_back)
     with ThreadPoolExecutor(len(bodies)) as pool:
         replies = pool.map(post, bodies)
         waiting, deadline = predictions._SHARING._waiting, time.monotonic() + 20

@@ -33,7 +33,7 @@ def test_a_refused_write_changes_nothing(reopen):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_every_revision_reads_back_after_compactions_and_a_restart(reopen, monkeypatch, seed):
-    monkeypatch.setattr(log, "_MAX_WAITING", 4)
+    monkeypatch.setattr(log, "_MAX_INLINE", 4)
     monkeypatch.setattr(log, "_SMALL_BYTES", 200)
     store, chance, expected, history = reopen(), random.Random(seed), {0: 0.0}, {}
     create(store, [0])
@@ -49,7 +49,7 @@ def test_every_revision_reads_back_after_compactions_and_a_restart(reopen, monke
 
 
 def test_small_appends_leave_few_files(reopen, monkeypatch):
-    monkeypatch.setattr(log, "_MAX_WAITING", 4)
+    monkeypatch.setattr(log, "_MAX_INLINE", 4)
     store = reopen()
     create(store, [0])
     for day in range(1, 4):

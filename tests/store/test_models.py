@@ -69,7 +69,7 @@ def test_a_failed_refit_leaves_the_model_as_it_was(reopen):
 
 
 def test_a_backup_taken_during_writes_restores_the_same_answers(reopen, tmp_path, monkeypatch):
-    monkeypatch.setattr(log, "_MAX_WAITING", 2)
+    monkeypatch.setattr(log, "_MAX_INLINE", 2)
     store = reopen()
     answers = three_versions(store)
     copies = [tmp_path / f"copy{number}" for number in range(4)]

@@ -31,12 +31,12 @@ class MicroBatcher(Generic[T, R]):
         return result
 
     def _start(self, service: Service, key: Hashable, work: Callable[[list[T]], list[R]]) -> None:
-        turn = self._waiting.pop(key)
-        if not turn:
+        batch = self._waiting.pop(key)
+        if not batch:
             return
 
         def finish(done: asyncio.Future[_Outcomes[R]]) -> None:
-            for (_, result), outcome in zip(turn, done.result(), strict=True):
+            for (_, result), outcome in zip(batch, done.result(), strict=True):
                 if result.cancelled():
                     continue
                 if isinstance(outcome, Exception):
@@ -45,7 +45,7 @@ class MicroBatcher(Generic[T, R]):
                     result.set_result(outcome)
             self._start(service, key, work)
 
-        service.answer(lambda: _outcomes(work, [item for item, _ in turn])).add_done_callback(
+        service.answer(lambda: _outcomes(work, [item for item, _ in batch])).add_done_callback(
             finish
         )
         self._waiting[key] = []

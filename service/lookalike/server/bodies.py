@@ -17,7 +17,7 @@ from lookalike.specs.validation import parse
 
 M = TypeVar("M", bound=BaseModel)
 
-_LARGEST_SPEC = 4 * 2**20  # bytes; room for a matrix of 400 features
+_MAX_SPEC_BYTES = 4 * 2**20  # bytes; room for a matrix of 400 features
 _QUALITY = re.compile(r";\s*q=([01](?:\.[0-9]*)?)")
 
 
@@ -47,8 +47,8 @@ async def read_json(request: Request) -> bytes:
 
 async def read_spec(request: Request, model: type[M]) -> M:
     body = await read_json(request)
-    if len(body) > _LARGEST_SPEC:
-        raise TooLargeError(f"A spec may have {_LARGEST_SPEC:,} bytes; use fewer features.")
+    if len(body) > _MAX_SPEC_BYTES:
+        raise TooLargeError(f"A spec may have {_MAX_SPEC_BYTES:,} bytes; use fewer features.")
     return parse(model, body)
 
 

@@ -14,7 +14,7 @@ from lookalike.server.metrics import Metrics
 _HEADER = b"x-request-id"
 _PLAIN_ID = re.compile(rb"[\w.:=-]{1,128}")
 _POLLED = frozenset({"/health", "/metrics"})
-_LONGEST_PATH = 200
+_MAX_PATH = 200
 
 _logger = logging.getLogger("lookalike.requests")
 
@@ -53,7 +53,7 @@ class Observer:
             fields = {
                 "request_id": request_id.decode(),
                 "method": scope["method"],
-                "path": scope["path"][:_LONGEST_PATH],
+                "path": scope["path"][:_MAX_PATH],
                 "route": route,
                 "status": status,
                 "ms": round(seconds * 1000, 3),

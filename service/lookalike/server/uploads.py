@@ -21,7 +21,7 @@ class _Upload:
     size: int
     received: int = 0
     expiry: asyncio.TimerHandle | None = None
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def write(self, offset: int, content: bytes) -> None:
         with disk_errors():
@@ -48,7 +48,7 @@ class Uploads:
         if piece.offset == 0 and upload_id not in self._open:
             self._open[upload_id] = self._begin(piece.size)
         upload = self._find(upload_id)
-        async with upload.turn:
+        async with upload.lock:
             self._find(upload_id)  # a write may have taken it meanwhile
             fits = piece.offset <= upload.received and piece.offset + len(content) <= upload.size
             if piece.size != upload.size or not fits:
@@ -65,7 +65,7 @@ class Uploads:
     async def take(self, upload_id: str) -> bytes:
         """The whole body, once."""
         upload = self._find(upload_id)
-        async with upload.turn:
+        async with upload.lock:
             self._find(upload_id)
             if upload.received < upload.size:
                 raise _out_of_step(upload)

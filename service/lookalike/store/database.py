@@ -31,7 +31,7 @@ class Database:
 
     def __init__(self, directory: Path) -> None:
         self.files = directory / FILES
-        self._turn = threading.RLock()
+        self._mutex = threading.RLock()
         with disk_errors(), ExitStack() as stack:
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             stack.callback(_lock(directory).release)
@@ -46,13 +46,13 @@ class Database:
             self._opened = stack.pop_all()
 
     def close(self) -> None:
-        with self._turn:
+        with self._mutex:
             self._opened.close()
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         """No commit happens meanwhile, so every file that the catalogue names can be opened."""
-        with self._turn, disk_errors():
+        with self._mutex, disk_errors():
             yield self._connection
 
     @contextmanager

@@ -133,7 +133,7 @@ class Datasets:
     def _insert(self, name: str, table: Table, number: int) -> DatasetInfo:
         info = _describe(name, table, number)
         with (
-            log.new_piece(self._database, table.frame) as piece,
+            log.new_segment(self._database, table.frame) as piece,
             self._database.transaction() as connection,
         ):
             connection.execute("UPDATE datasets SET name = NULL WHERE name = ?", (name,))
@@ -148,7 +148,7 @@ class Datasets:
     def _extend(self, old: Revision, delta: pl.DataFrame, info: DatasetInfo) -> Revision:
         new = Revision(old.dataset, old.logged + delta.height)
         with (
-            log.new_piece(self._database, delta, may_wait=True) as piece,
+            log.new_segment(self._database, delta, may_inline=True) as piece,
             self._database.transaction() as connection,
         ):
             piece.record(connection, old.dataset, old.logged, new.logged)

@@ -56,7 +56,7 @@ class Jobs:
         job = job.model_copy(update={"ended_at": datetime.now(UTC)})
         done = result and Job(**dict(job), result=result).model_dump_json()
         with (
-            nullcontext() if rows is None else log.new_piece(self._database, rows) as piece,
+            nullcontext() if rows is None else log.new_segment(self._database, rows) as piece,
             self._database.transaction() as connection,
         ):
             file, checksum = (piece.file, piece.checksum) if piece else (None, None)

@@ -9,8 +9,8 @@ class NamedLocks:
 
     def __init__(self) -> None:
         self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def __getitem__(self, name: str) -> threading.Lock:
-        with self._turn:
+        with self._lock:
             return self._locks.setdefault(name, threading.Lock())

@@ -17,8 +17,8 @@ from lookalike.store.database import Database, disk_errors
 FIRST_UPLOAD = -1  # where its piece starts; the log proper starts at 0
 
 _SMALL_BYTES = 256 * 1024  # a piece up to this size waits in the catalogue
-_MAX_WAITING = 64  # pieces in the catalogue, per dataset
-_LARGEST_JOINED = 65_536  # rows; compaction never rewrites more than this from files
+_MAX_INLINE = 64  # pieces in the catalogue, per dataset
+_MAX_MERGED_ROWS = 65_536  # rows; compaction never rewrites more than this from files
 _REMEDY = "upload the dataset again with replace=true and refit"
 
 
@@ -38,9 +38,11 @@ class Segment:
 
 
 @contextmanager
-def new_piece(database: Database, rows: pl.DataFrame, may_wait: bool = False) -> Iterator[Segment]:
-    """Record the piece inside this block. With `may_wait`, a few rows make no file."""
-    if may_wait and rows.estimated_size() <= _SMALL_BYTES:
+def new_segment(
+    database: Database, rows: pl.DataFrame, may_inline: bool = False
+) -> Iterator[Segment]:
+    """Record the piece inside this block. With `may_inline`, a few rows make no file."""
+    if may_inline and rows.estimated_size() <= _SMALL_BYTES:
         content = tables.write(rows, tables.ARROW)
         yield Segment(zlib.crc32(content), None, content)
     else:
@@ -84,7 +86,7 @@ def compact(database: Database, dataset: int) -> None:
     waiting, start = database.query(
         "SELECT count(*), min(start) FROM pieces WHERE dataset = ? AND file IS NULL", dataset
     )[0]
-    if waiting < _MAX_WAITING:
+    if waiting < _MAX_INLINE:
         return
     pieces = database.query(
         "SELECT start, stop, file FROM pieces WHERE dataset = ? AND start >= 0 ORDER BY start DESC",
@@ -100,7 +102,7 @@ def _runs(pieces: list[sqlite3.Row], oldest_waiting: int) -> Iterator[list[sqlit
     for piece in pieces:
         joined = run[0]["stop"] - run[-1]["start"] if run else 0
         size = piece["stop"] - piece["start"]
-        if piece["file"] is None or size <= min(joined, _LARGEST_JOINED - joined):
+        if piece["file"] is None or size <= min(joined, _MAX_MERGED_ROWS - joined):
             run.append(piece)
             continue
         if run:
@@ -115,7 +117,7 @@ def _runs(pieces: list[sqlite3.Row], oldest_waiting: int) -> Iterator[list[sqlit
 def _join(database: Database, dataset: int, run: list[sqlite3.Row]) -> None:
     start, stop = run[-1]["start"], run[0]["stop"]
     rows = pl.concat(read(database, dataset, start, stop), rechunk=True)
-    with new_piece(database, rows) as piece, database.transaction() as connection:
+    with new_segment(database, rows) as piece, database.transaction() as connection:
         connection.execute(
             "DELETE FROM pieces WHERE dataset = ? AND start >= ? AND start < ?",
             (dataset, start, stop),

@@ -13,12 +13,12 @@ from lookalike.search import Backend
 from lookalike.specs.models import ModelSpec, RefitRequest
 from lookalike.specs.names import check_name
 from lookalike.specs.replies import ModelInfo
+from lookalike.store.cache_scope import CacheScope
 from lookalike.store.database import Database
 from lookalike.store.datasets import Datasets, Revision
 from lookalike.store.locks import NamedLocks
-from lookalike.store.shares import Share
 
-_LARGEST_INTEGER = 2**63 - 1  # SQLite's
+_MAX_INTEGER = 2**63 - 1  # SQLite's
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Models:
         self._backend = backend
         self._cache = cache
         self._locks = NamedLocks()
-        self._shares: dict[int, Share] = {}  # by version id, for the versions in use
+        self._scopes: dict[int, CacheScope] = {}  # by version id, for the versions in use
         # Predictions read this without a lock; one assignment switches them to a new version.
         rows = database.query("SELECT *, max(number) FROM versions GROUP BY model")
         self._newest = {row["model"]: _version(row) for row in rows}
@@ -66,10 +66,10 @@ class Models:
         )
 
     def fitted(self, version: Version) -> forecast.Fitted:
-        share = self._shares.get(version.id) or self._shares.setdefault(
-            version.id, Share(self._cache)
+        scope = self._scopes.get(version.id) or self._scopes.setdefault(
+            version.id, CacheScope(self._cache)
         )
-        return self._load(version, share)
+        return self._load(version, scope)
 
     @contextmanager
     def kept(self, name: str, number: int | None = None) -> Iterator[Version]:
@@ -79,8 +79,8 @@ class Models:
 
     def borrowed(self, version: Version) -> forecast.Fitted:
         """As `fitted`, but caching nothing for a version that is out of use, or even deleted."""
-        if share := self._shares.get(version.id):
-            return self._load(version, share)
+        if scope := self._scopes.get(version.id):
+            return self._load(version, scope)
         info = version.info
         return self._fit(version.revision, info.spec, info.cutoff, Cache(self._cache.limit))
 
@@ -96,7 +96,7 @@ class Models:
         """Delete the model, or one version of it. The newest that is left then serves."""
         with self._locks[name]:
             self.version(name, number)
-            self._delete(name, number or 1, number or _LARGEST_INTEGER)
+            self._delete(name, number or 1, number or _MAX_INTEGER)
 
     def prune(self, name: str, keep: int) -> None:
         """Delete all but the newest `keep` versions."""
@@ -105,30 +105,30 @@ class Models:
             for (last,) in self._database.query(
                 "SELECT number FROM versions WHERE model = ? ORDER BY number DESC LIMIT 1 OFFSET ?",
                 name,
-                min(keep, _LARGEST_INTEGER),
+                min(keep, _MAX_INTEGER),
             ):
                 self._delete(name, 1, last)
 
-    def _load(self, version: Version, share: Share) -> forecast.Fitted:
+    def _load(self, version: Version, scope: CacheScope) -> forecast.Fitted:
         info = version.info
-        # The share is also the key of the fit itself.
-        return share.get(share, lambda: self._fit(version.revision, info.spec, info.cutoff, share))
+        # The scope is also the key of the fit itself.
+        return scope.get(scope, lambda: self._fit(version.revision, info.spec, info.cutoff, scope))
 
     def _fit(
-        self, revision: Revision, spec: ModelSpec, cutoff: datetime | None, share: Cache
+        self, revision: Revision, spec: ModelSpec, cutoff: datetime | None, scope: Cache
     ) -> forecast.Fitted:
-        return forecast.fit(self._datasets.table(revision), spec, self._backend, share, cutoff)
+        return forecast.fit(self._datasets.table(revision), spec, self._backend, scope, cutoff)
 
     def _unload(self, version_id: int) -> None:
-        if share := self._shares.pop(version_id, None):
-            share.release()
+        if scope := self._scopes.pop(version_id, None):
+            scope.release()
 
     def _add(self, name: str, spec: ModelSpec, cutoff: datetime | None) -> ModelInfo:
         if spec.dataset is None:
             raise InvalidInputError("'dataset' is required; name the dataset to fit on.")
-        share = Share(self._cache)
+        scope = CacheScope(self._cache)
         with self._datasets.unchanging(spec.dataset) as (revision, dataset):
-            fitted = self._fit(revision, spec, cutoff, share)
+            fitted = self._fit(revision, spec, cutoff, scope)
             with self._database.transaction() as connection:
                 info = ModelInfo(
                     **dict(fitted.summary),
@@ -141,8 +141,8 @@ class Models:
                     created_at=datetime.now(UTC),
                 )
                 version = _record(connection, revision, info)
-        share.get(share, lambda: fitted)
-        self._shares[version.id] = share
+        scope.get(scope, lambda: fitted)
+        self._scopes[version.id] = scope
         previous, self._newest[name] = self._newest.get(name), version
         if previous:
             self._unload(previous.id)

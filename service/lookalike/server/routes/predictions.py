@@ -59,8 +59,8 @@ async def _answer(request: Request, name: str, ask: _Ask) -> Response:
 
     small = _json_question(request, body) if not bulk and len(body) <= _SMALL_BODY else None
     if small and media_type == tables.JSON and (kind := _kind(small.request)):
-        together = partial(_answer_together, service, name, ask)
-        return await _BATCHER.join(service, (name, ask, kind), small.request, together)
+        batched = partial(_answer_batch, service, name, ask)
+        return await _BATCHER.join(service, (name, ask, kind), small.request, batched)
 
     def work() -> Response:
         question = small or (_bulk_question if bulk else _json_question)(request, body)
@@ -88,7 +88,7 @@ def _kind(request: PredictRequest) -> Hashable:
     return request.version, request.k, request.as_of is None, names, tuple(map(type, values))
 
 
-def _answer_together(
+def _answer_batch(
     service: Service, name: str, ask: _Ask, requests: list[PredictRequest]
 ) -> list[Response]:
     request = requests[0]

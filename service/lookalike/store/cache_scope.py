@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from lookalike.runtime.cache import Cache, V
 
 
-class Share(Cache):
+class CacheScope(Cache):
     """Remembers what went in through it, so that a replaced version's folds go with it.
 
     Left to be evicted, they would fill the cache of a server that refits on every bar.
