@@ -77,7 +77,7 @@ def test_mistakes_are_explained():
 
 
 def test_the_manuals_examples_run(tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[1] / "docs" / "peers.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "peers.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
@@ -89,7 +89,7 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch):
 
 
 def test_peers_load_no_server_charts_or_faiss():
-    code = "import sys, lookalike.peer_model; print(*sys.modules)"
+    code = "import sys, lookalike.local.peers; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )

@@ -1,24 +1,20 @@
-"""The `lookalike` command. A subcommand imports what it needs when it runs, so help is instant."""
+"""The `lookalike` command."""
 
 import sys
 
 import typer
 
 import lookalike
-from lookalike.cli.backtest import backtest
-from lookalike.cli.backup import backup
-from lookalike.cli.forecast import forecast
-from lookalike.cli.peers import peer_study, peers
-from lookalike.cli.serve import serve
+from lookalike.cli import commands
 from lookalike.errors import LookalikeError
 
 COMMANDS = (
-    forecast,
-    backtest,
-    peers,
-    peer_study,
-    serve,
-    backup,
+    commands.forecast,
+    commands.backtest,
+    commands.peers,
+    commands.peer_study,
+    commands.serve,
+    commands.backup,
 )
 
 app = typer.Typer(

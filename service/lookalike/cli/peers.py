@@ -1,98 +1,139 @@
-"""`lookalike peers` and `lookalike peer-study`."""
+"""What the peer commands do with their flags, and how their answers are shown."""
 
-from pathlib import Path
-from typing import Annotated, Any
+import sys
+from typing import Any
 
-import typer
+from lookalike import frames, tables
+from lookalike.cli import compiling, saving
+from lookalike.cli.inputs import compute, typed, whole
+from lookalike.cli.plain_text import aligned, printable
+from lookalike.cli.rich_text import as_grid, new_console, show_verdict
+from lookalike.errors import InvalidInputError
+from lookalike.frames import peers as peer_frames
+from lookalike.local.peers import Peers
+from lookalike.peers import PeerAnswer, demo
+from lookalike.report import peer_tables, words
+from lookalike.specs.datasets import ReadOptions
+from lookalike.specs.peers import (
+    Coverage,
+    PeerSpec,
+    PeersRequest,
+    PeerStudyRequest,
+    PeerStudyResult,
+)
+from lookalike.specs.validation import parse
+from lookalike.tables import Table
+from lookalike.tables.table import split_list
 
-from lookalike.cli.garbage import uncollected
-from lookalike.cli.options import AsJson, Device, Engine, Scheduler, flag, given, with_read_flags
-
-Panel = Annotated[
-    Path | None,
-    typer.Argument(help="A row per time and entity: CSV, Parquet, xlsx...", metavar="FILE"),
-]
-Demo = Annotated[bool, flag("Use a synthetic panel instead of a file.", "--demo")]
-Features = Annotated[str | None, flag("The comma-separated characteristics; required.")]
-Returns = Annotated[str | None, flag("The column of returns; required.")]
-Timing = Annotated[
-    str | None, flag("trailing (a return ended at its row's time) or forward; required.")
-]
-Lags = Annotated[str | None, flag("Read features from earlier rows, as in P2B=3,D2E=3.")]
-Within = Annotated[str | None, flag("Draw peers only from the same value of this column.")]
-Scaler = Annotated[str | None, flag("rank (default), standard, robust, minmax, quantile or none.")]
-Metric = Annotated[str | None, flag("euclidean (the default), manhattan, cosine or mahalanobis.")]
-Window = Annotated[int | None, flag("Periods of returns in an estimate; five years' by default.")]
-MinPeriods = Annotated[int | None, flag("The fewest returns for one; half the window by default.")]
-OwnWeight = Annotated[float | None, flag("The share taken from own history; 0 by default.")]
-
-
-@with_read_flags
-def peers(
-    file: Panel = None,
-    features: Features = None,
-    returns: Returns = None,
-    returns_timing: Timing = None,
-    as_of: Annotated[str | None, flag("Use the latest period at or before this time.")] = None,
-    entities: Annotated[str | None, flag("Answer only for these, comma-separated.")] = None,
-    k: Annotated[int | None, flag("How many peers; 10 by default.", "--k", "-k")] = None,
-    lags: Lags = None,
-    within: Within = None,
-    scaler: Scaler = None,
-    metric: Metric = None,
-    window: Window = None,
-    min_periods: MinPeriods = None,
-    own_weight: OwnWeight = None,
-    covariance: Annotated[Path | None, flag("Write the matrix: .csv or .parquet.")] = None,
-    estimator: Annotated[str | None, flag("peer (default), blend, sample or ledoit_wolf.")] = None,
-    demo: Demo = False,
-    as_json: AsJson = False,
-    engine: Engine = None,
-    device: Device = None,
-    *,
-    reading: dict[str, Any],
-) -> None:
-    """Find each stock's peers, and estimate its mean and volatility from them."""
-    fields = given(**locals())
-    with uncollected():
-        from lookalike.cli import peer_runs
-
-    peer_runs.at_a_date(fields)
+_PEERS_SHOWN = 5
 
 
-@with_read_flags
-def peer_study(
-    file: Panel = None,
-    features: Features = None,
-    returns: Returns = None,
-    returns_timing: Timing = None,
-    start: Annotated[str | None, flag("The earliest date of an estimate.")] = None,
-    end: Annotated[str | None, flag("The latest date of an estimate.")] = None,
-    step: Annotated[int | None, flag("Periods between dates; a year's by default.")] = None,
-    horizon: Annotated[int | None, flag("Periods to score on; a year's by default.")] = None,
-    k: Annotated[str | None, flag("How many peers, or a list: 10,5,20.", "--k", "-k")] = None,
-    lags: Lags = None,
-    within: Within = None,
-    scaler: Scaler = None,
-    metric: Metric = None,
-    window: Window = None,
-    min_periods: MinPeriods = None,
-    own_weight: OwnWeight = None,
-    covariance: Annotated[bool, flag("Score covariances too.")] = True,
-    portfolios: Annotated[bool, flag("Test portfolios too.")] = True,
-    report: Annotated[Path | None, flag("Write an HTML report to this file.")] = None,
-    rows: Annotated[Path | None, flag("Write every estimate: .csv or .parquet.")] = None,
-    demo: Demo = False,
-    as_json: AsJson = False,
-    engine: Engine = None,
-    device: Device = None,
-    scheduler: Scheduler = None,
-    *,
-    reading: dict[str, Any],
-) -> None:
-    """Test through time whether peers beat own history, the grand mean and zero."""
-    fields = given(**locals())
-    with uncollected():
-        from lookalike.cli import peer_runs
+def at_a_date(flags: dict[str, Any]) -> None:
+    path = flags.get("covariance")
+    request = _request(PeersRequest, flags | {"covariance": path is not None})
+    saving.check(flags.get("file"), covariance=path)
+    table = _table(flags)
+    with compiling.announced():
+        answer = _peers(request, flags).fit(table).answer(**request)
+    if path:
+        named = "entities" in request
+        matrix = peer_frames.covariance(answer.frame, answer.covariance, named, "polars")
+        saving.save_frame(path, matrix)
+    print(answer.json().decode() if flags["as_json"] else _estimates(table, answer))
 
-    peer_runs.through_time(fields)
+
+def through_time(flags: dict[str, Any]) -> None:
+    ks = {"k": [*map(whole, split_list(flags["k"]))]} if "k" in flags else {}
+    request = _request(PeerStudyRequest, flags | ks)
+    report, rows = flags.get("report"), flags.get("rows")
+    saving.check(flags.get("file"), report=report, rows=rows)
+    table = _table(flags)
+    with compiling.announced():
+        study = _peers(request, flags).fit(table).study(scheduler=flags.get("scheduler"), **request)
+    if flags["demo"]:
+        study.result.verdict.findings.insert(0, demo.LABEL)
+    if flags["as_json"]:
+        print(study.result.model_dump_json(indent=2))
+    else:
+        _show_study(table, study.result)
+    saving.save_results(study, report, rows)
+
+
+def _request(kind: type[PeerSpec], flags: dict[str, Any]) -> dict[str, Any]:
+    """The fields that were given, checked before the file is read."""
+    fields = typed({name: value for name, value in flags.items() if name in kind.model_fields})
+    fields |= {name: split_list(flags[name]) for name in ("features", "entities") if name in flags}
+    fields = (demo.SPEC if flags["demo"] else {}) | fields
+    parse(kind, fields)
+    return fields
+
+
+def _peers(request: dict[str, Any], flags: dict[str, Any]) -> Peers:
+    spec = {name: value for name, value in request.items() if name in PeerSpec.model_fields}
+    return Peers(**spec, **compute(flags.get("engine"), flags.get("device")))
+
+
+def _table(flags: dict[str, Any]) -> tables.Table:
+    """Columns of times and entities that the user did not name are found by their usual names."""
+    if flags["demo"] == ("file" in flags):
+        raise InvalidInputError("Give either a FILE or --demo, which generates a panel.")
+    if flags["demo"]:
+        print(demo.LABEL, file=sys.stderr)
+        return tables.from_frame(demo.synthetic_panel(), ReadOptions(time="time", entity="entity"))
+    body = frames.read_path(flags["file"])
+    return tables.read_market_file(body, parse(ReadOptions, flags["reading"]))[0]
+
+
+def _estimates(table: Table, answer: PeerAnswer) -> str:
+    summary, results = answer.summary, answer.frame.to_dicts()
+    header = ("Entity", "Mean", "Volatility", "Own mean", "Own vol.")
+    figures = aligned(header, [_estimate(result) for result in results])
+    peers = ["Nearest peers", *(printable(_nearest(result)) for result in results)]
+    lines = [
+        _read(table),
+        f"Estimates per period at {words.moment(summary.time)}, from {summary.k} peers' last "
+        f"{summary.window:,} returns",
+        "",
+        *map("   ".join, zip(figures, peers, strict=True)),
+        "",
+        _coverage(summary.coverage),
+    ]
+    return "\n".join(lines)
+
+
+def _show_study(table: Table, result: PeerStudyResult) -> None:
+    console = new_console()
+    console.print(_read(table), peer_tables.scope(result), sep="\n")
+    console.print(as_grid(peer_tables.scores(result)))
+    if len(result.by_k) > 1:
+        console.print(as_grid(peer_tables.ks(result)))
+    if result.portfolios:
+        console.print(as_grid(peer_tables.portfolios(result)))
+    console.print(as_grid(peer_tables.coverage(result)))
+    show_verdict(console, result.verdict)
+
+
+def _read(table: Table) -> str:
+    return f"Read {table.frame.height:,} rows: time {table.time!r}, entity {table.entity!r}."
+
+
+def _estimate(result: dict[str, Any]) -> list[str]:
+    forms = {"mean": "+.2%", "volatility": ".2%", "own_mean": "+.2%", "own_volatility": ".2%"}
+    figures = (words.number(result[name], form) for name, form in forms.items())
+    return [printable(result["entity"]), *figures]
+
+
+def _nearest(result: dict[str, Any]) -> str:
+    names = ", ".join(peer["entity"] for peer in result["peers"][:_PEERS_SHOWN])
+    return result["reason"] or names + ", ..." * (len(result["peers"]) > _PEERS_SHOWN)
+
+
+def _coverage(counts: Coverage) -> str:
+    causes = {
+        "too few peers": counts.too_few_peers,
+        "no group": counts.no_group,
+        "too short a history of their own": counts.short_history,
+        "features filled with the middle value": counts.filled_cells,
+    }
+    said = "".join(f"; {cause}: {count:,}" for cause, count in causes.items() if count)
+    return f"Estimated: {counts.estimated:,} of {counts.entities:,}{said}."

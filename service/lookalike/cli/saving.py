@@ -2,14 +2,13 @@
 
 import os
 import sys
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any
 
-import polars as pl
-
+from lookalike import frames
 from lookalike.cli.plain_text import printable
 from lookalike.errors import InvalidInputError, listed, quoted
+from lookalike.report.results import Results
 from lookalike.tables import writing
 
 _FORMATS = {
@@ -20,38 +19,41 @@ _FORMATS = {
 }
 
 
-@dataclass(frozen=True)
-class Outputs:
-    report: Path | None
-    rows: Path | None
-
-    @classmethod
-    def checked(cls, source: Path, report: Path | None, rows: Path | None) -> Self:
-        """Refuse before the work what could not be saved after it."""
-        report, rows = (path and path.expanduser() for path in (report, rows))
-        if rows and rows.suffix.lower() not in _FORMATS:
+def check(source: Path | None, **outputs: Path | None) -> None:
+    """Refuse before the work what could not be saved after it. `outputs` are by flag."""
+    rows = outputs.get("rows")
+    if rows and rows.suffix.lower() not in _FORMATS:
+        raise InvalidInputError(
+            f"--rows {quoted(rows.name)} names no format; end it in {listed(list(_FORMATS))}."
+        )
+    taken = [(source or Path()).expanduser()]
+    for path in (path.expanduser() for path in outputs.values() if path):
+        if any(_same(path, other) for other in taken):
             raise InvalidInputError(
-                f"--rows {quoted(rows.name)} names no format; end it in {listed(list(_FORMATS))}."
+                f"Writing {quoted(path)} would replace the data or the other output; choose "
+                "another name."
             )
-        taken = [source.expanduser()]
-        for path in filter(None, (report, rows)):
-            if any(_same(path, other) for other in taken):
-                raise InvalidInputError(
-                    f"Writing {quoted(path)} would replace the data or the other output; choose "
-                    "another name."
-                )
-            if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-                raise _unwritable(path, "it is not a file in a writable folder")
-            taken.append(path)
-        return cls(report, rows)
+        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise _unwritable(path, "it is not a file in a writable folder")
+        taken.append(path)
 
 
-def save_frame(path: Path, frame: pl.DataFrame) -> None:
+def save_results(done: Results[Any], report: Path | None, rows: Path | None) -> None:
+    if rows:
+        save_frame(rows, done.frame)
+    if report:
+        save(report, done.report().encode())
+
+
+def save_frame(path: Path, frame: frames.Frame) -> None:
     """In the format that the name's ending tells, or else as CSV."""
-    save(path, writing.write(frame, _FORMATS.get(path.suffix.lower(), writing.CSV)))
+    save(
+        path, writing.write(frames.to_polars(frame), _FORMATS.get(path.suffix.lower(), writing.CSV))
+    )
 
 
 def save(path: Path, content: bytes) -> None:
+    path = path.expanduser()
     try:
         path.write_bytes(content)
     except OSError as error:

@@ -7,15 +7,15 @@ from typing import Any, Self, TypeVar
 
 import httpx
 
-from lookalike.client.calls import Call, Steps
-from lookalike.client.datasets import DatasetOperations
-from lookalike.client.health import HealthOperations
-from lookalike.client.jobs import JobOperations
-from lookalike.client.models import ModelOperations
-from lookalike.client.peers import PeerOperations
-from lookalike.client.predictions import PredictionOperations
+from lookalike.client import datasets as _datasets
+from lookalike.client import jobs as _jobs
+from lookalike.client import models as _models
+from lookalike.client import peers as _peers
+from lookalike.client import predictions
+from lookalike.client.calls import Call, Options, Steps, operation, send
 from lookalike.errors import InvalidInputError
 from lookalike.frames import Output
+from lookalike.specs.replies import Health
 
 __all__ = ["AsyncClient", "Client"]
 
@@ -25,14 +25,51 @@ _DEFAULT_URL = "http://127.0.0.1:8000"
 _NEVER_BY_PROXY = ("all://127.0.0.1", "all://localhost", "all://[::1]")
 
 
-class _BaseClient(
-    DatasetOperations,
-    HealthOperations,
-    JobOperations,
-    ModelOperations,
-    PeerOperations,
-    PredictionOperations,
-):
+class _BaseClient:
+    """Every operation, each a plain generator in the module of its resource."""
+
+    upload = operation(_datasets.upload)
+    append = operation(_datasets.append)
+    rows = operation(_datasets.rows)
+    dataset = operation(_datasets.dataset)
+    suggestion = operation(_datasets.suggestion)
+    datasets = operation(_datasets.datasets)
+    delete_dataset = operation(_datasets.delete_dataset)
+
+    fit = operation(_models.fit)
+    refit = operation(_models.refit)
+    model = operation(_models.model)
+    models = operation(_models.models)
+    versions = operation(_models.versions)
+    delete_model = operation(_models.delete_model)
+    delete_version = operation(_models.delete_version)
+    prune = operation(_models.prune)
+
+    predict = operation(predictions.predict)
+    neighbors = operation(predictions.neighbors)
+    analogues = operation(predictions.analogues)
+
+    peers = operation(_peers.peers)
+    peer_neighbors = operation(_peers.peer_neighbors)
+    peer_covariance = operation(_peers.peer_covariance)
+    peer_summary = operation(_peers.peer_summary)
+
+    backtest = operation(_jobs.backtest)
+    peer_study = operation(_jobs.peer_study)
+    start_backtest = operation(_jobs.start_backtest)
+    start_peer_study = operation(_jobs.start_peer_study)
+    wait = operation(_jobs.wait)
+    job = operation(_jobs.job)
+    jobs = operation(_jobs.jobs)
+    cancel_job = operation(_jobs.cancel_job)
+    delete_job = operation(_jobs.delete_job)
+
+    @operation
+    def health(self: Options) -> Steps[Health]:
+        """The engine and the device, and why the GPU is not in use if it is not."""
+        reply = yield from send(Call("GET", "/health"))
+        return Health.model_validate_json(reply.content)
+
     def __init__(
         self,
         url: str | None = None,

@@ -4,9 +4,20 @@
 """
 
 import functools
+import inspect
 from collections.abc import Callable, Coroutine, Generator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeAlias, TypeVar, overload
+from typing import (
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Protocol,
+    TypeAlias,
+    TypeVar,
+    get_args,
+    overload,
+)
 from urllib.parse import quote
 
 import httpx
@@ -14,6 +25,7 @@ from pydantic import BaseModel
 
 from lookalike import errors
 from lookalike.frames import Output
+from lookalike.specs.keywords import spelled_out
 from lookalike.specs.names import check_name
 from lookalike.specs.replies import PROBLEM, Problem
 
@@ -96,8 +108,8 @@ def _error(call: Call, outcome: httpx.Response | httpx.TransportError) -> errors
     return Problem.model_validate_json(outcome.content).exception()
 
 
-class Operations:
-    """The base of each resource's operations."""
+class Options(Protocol):
+    """What an operation reads of the client that runs it."""
 
     output: Output
     piece_bytes: int
@@ -114,19 +126,30 @@ class _Awaiting(Protocol):
 class operation(Generic[P, T]):  # lower case, like `property`
     """Makes a generator a method of `Client`, and a coroutine method of `AsyncClient`."""
 
-    def __init__(self, steps: Callable[Concatenate[Any, P], Steps[T]]) -> None:
-        self.steps = steps
+    def __init__(self, steps: Callable[Concatenate[Options, P], Steps[T]]) -> None:
+        def blocking(client: Any, /, *args: P.args, **kwargs: P.kwargs) -> Any:
+            return client._drive(steps(client, *args, **kwargs))
+
+        async def awaiting(client: Any, /, *args: P.args, **kwargs: P.kwargs) -> Any:
+            return await client._drive_async(steps(client, *args, **kwargs))
+
+        self._blocking, self._awaiting = _described(blocking, steps), _described(awaiting, steps)
 
     @overload
     def __get__(self, client: _Blocking, owner: type) -> Callable[P, T]: ...
     @overload
     def __get__(self, client: _Awaiting, owner: type) -> Callable[P, Coroutine[Any, Any, T]]: ...
     def __get__(self, client: Any, owner: type) -> Any:
-        def blocking(client: _Blocking, /, *args: P.args, **kwargs: P.kwargs) -> T:
-            return client._drive(self.steps(client, *args, **kwargs))
+        method = self._awaiting if hasattr(owner, "_drive_async") else self._blocking
+        return method.__get__(client, owner)
 
-        async def awaiting(client: _Awaiting, /, *args: P.args, **kwargs: P.kwargs) -> T:
-            return await client._drive_async(self.steps(client, *args, **kwargs))
 
-        method: Any = awaiting if hasattr(owner, "_drive_async") else blocking
-        return functools.wraps(self.steps)(method).__get__(client, owner)
+def _described(method: Any, steps: Callable[..., Any]) -> Any:
+    """With the operation's name, help and parameters, and the type of its result."""
+    signature = inspect.signature(spelled_out(steps))
+    client, *parameters = signature.parameters.values()
+    functools.update_wrapper(method, steps).__dict__["__signature__"] = inspect.Signature(
+        [inspect.Parameter("self", client.kind), *parameters],
+        return_annotation=get_args(signature.return_annotation)[-1],
+    )
+    return method

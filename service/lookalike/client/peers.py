@@ -1,14 +1,18 @@
 """Fundamental peers at a date."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
 from pydantic_core import from_json
 
 from lookalike import frames
-from lookalike.client.calls import Operations, Steps, json_call, operation, path_of, send
+from lookalike.client.calls import Options, Steps, json_call, path_of, send
 from lookalike.frames import peers as peer_frames
+from lookalike.specs.keywords import (
+    PeersRequestKeywords,
+)
 from lookalike.specs.peers import PeersRequest, PeersSummary
 from lookalike.specs.validation import parse
 
@@ -22,35 +26,39 @@ _RESULTS = {
 }
 
 
-class PeerOperations(Operations):
-    """Each takes a peer spec, `as_of` and `entities` as keywords."""
-
-    @operation
-    def peers(self, /, name: str, **fields: Any) -> Steps[Any]:
-        """A row of estimates per entity of the latest period at or before `as_of`."""
-        reply = yield from _ask(name, fields)
-        return peer_frames.estimates(_results(reply), self.output)
-
-    @operation
-    def peer_neighbors(self, /, name: str, **fields: Any) -> Steps[Any]:
-        """A row per peer behind those estimates, nearest first."""
-        reply = yield from _ask(name, fields)
-        return peer_frames.neighbors(_results(reply), self.output)
-
-    @operation
-    def peer_covariance(self, /, name: str, **fields: Any) -> Steps[Any]:
-        """Per period, labelled by entity, with no gaps: ready for an optimiser."""
-        reply = yield from _ask(name, fields | {"covariance": True})
-        matrix, named = np.array(reply["covariance"], float), fields.get("entities") is not None
-        return peer_frames.covariance(_results(reply), matrix, named, self.output)
-
-    @operation
-    def peer_summary(self, /, name: str, **fields: Any) -> Steps[PeersSummary]:
-        """The period that `as_of` picks, its window, and what became of its entities."""
-        return PeersSummary.model_validate((yield from _ask(name, fields)))
+def peers(
+    client: Options, /, name: str, **fields: Unpack[PeersRequestKeywords]
+) -> Steps[frames.Frame]:
+    """A row of estimates per entity of the latest period at or before `as_of`."""
+    reply = yield from _ask(name, fields)
+    return peer_frames.estimates(_results(reply), client.output)
 
 
-def _ask(name: str, fields: dict[str, Any]) -> Steps[dict[str, Any]]:
+def peer_neighbors(
+    client: Options, /, name: str, **fields: Unpack[PeersRequestKeywords]
+) -> Steps[frames.Frame]:
+    """A row per peer behind those estimates, nearest first."""
+    reply = yield from _ask(name, fields)
+    return peer_frames.neighbors(_results(reply), client.output)
+
+
+def peer_covariance(
+    client: Options, /, name: str, **fields: Unpack[PeersRequestKeywords]
+) -> Steps[frames.Frame]:
+    """Per period, labelled by entity, with no gaps: ready for an optimiser."""
+    reply = yield from _ask(name, {**fields, "covariance": True})
+    matrix, named = np.array(reply["covariance"], float), fields.get("entities") is not None
+    return peer_frames.covariance(_results(reply), matrix, named, client.output)
+
+
+def peer_summary(
+    client: Options, /, name: str, **fields: Unpack[PeersRequestKeywords]
+) -> Steps[PeersSummary]:
+    """The period that `as_of` picks, its window, and what became of its entities."""
+    return PeersSummary.model_validate((yield from _ask(name, fields)))
+
+
+def _ask(name: str, fields: Mapping[str, Any]) -> Steps[dict[str, Any]]:
     asked = parse(PeersRequest, frames.plain(fields))
     path = path_of("datasets", name, "peers")
     reply = yield from send(json_call("POST", path, asked, repeatable=True))

@@ -5,53 +5,66 @@ from typing import Any
 import polars as pl
 
 from lookalike import frames
-from lookalike.client.calls import Call, Operations, Steps, operation, path_of, send
+from lookalike.client.calls import Call, Options, Steps, path_of, send
 from lookalike.frames.questions import Question, present
 from lookalike.specs.analogues import Analogues, AnaloguesRequest
+from lookalike.specs.keywords import (
+    AsOf,
+    TimeLike,
+)
 from lookalike.specs.replies import ARROW, DEVICE_HEADER, VERSION_HEADER
 from lookalike.specs.validation import parse
 
 
-class PredictionOperations(Operations):
-    @operation
-    def predict(
-        self,
-        name: str,
-        queries: Any = None,
-        *,
-        as_of: Any = None,
-        k: int | None = None,
-        version: int | None = None,
-    ) -> Steps[Any]:
-        """A row per query or, without queries, per state stored at the latest time."""
-        question = Question.of(queries, as_of, k, version)
-        return (yield from self._ask(path_of("models", name, "predict"), question, queries))
+def predict(
+    client: Options,
+    name: str,
+    queries: Any = None,
+    *,
+    as_of: AsOf = None,
+    k: int | None = None,
+    version: int | None = None,
+) -> Steps[frames.Frame]:
+    """A row per query or, without queries, per state stored at the latest time."""
+    question = Question.of(queries, as_of, k, version)
+    return (yield from _ask(client, path_of("models", name, "predict"), question, queries))
 
-    @operation
-    def neighbors(
-        self,
-        name: str,
-        queries: Any = None,
-        *,
-        as_of: Any = None,
-        k: int | None = None,
-        version: int | None = None,
-    ) -> Steps[Any]:
-        """A row per neighbour behind those forecasts, nearest first."""
-        question = Question.of(queries, as_of, k, version)
-        return (yield from self._ask(path_of("models", name, "neighbors"), question, queries))
 
-    @operation
-    def analogues(self, /, name: str, **options: Any) -> Steps[Analogues]:
-        """One stored state beside its neighbours. Takes `as_of`, `entity`, `k` and `version`."""
-        params = parse(AnaloguesRequest, options).model_dump(mode="json", exclude_defaults=True)
-        reply = yield from send(Call("GET", path_of("models", name, "analogues"), params))
-        return Analogues.model_validate_json(reply.content)
+def neighbors(
+    client: Options,
+    name: str,
+    queries: Any = None,
+    *,
+    as_of: AsOf = None,
+    k: int | None = None,
+    version: int | None = None,
+) -> Steps[frames.Frame]:
+    """A row per neighbour behind those forecasts, nearest first."""
+    question = Question.of(queries, as_of, k, version)
+    return (yield from _ask(client, path_of("models", name, "neighbors"), question, queries))
 
-    def _ask(self, path: str, question: Question, queries: Any) -> Steps[Any]:
-        reply = yield from send(_call(path, question))
-        version, device = int(reply.headers[VERSION_HEADER]), reply.headers[DEVICE_HEADER]
-        return present(pl.read_ipc_stream(reply.content), version, device, queries, self.output)
+
+def analogues(
+    client: Options,
+    /,
+    name: str,
+    *,
+    as_of: TimeLike | None = None,
+    entity: str | None = None,
+    k: int | None = None,
+    version: int | None = None,
+) -> Steps[Analogues]:
+    """One stored state beside its neighbours."""
+    options = {"as_of": as_of, "entity": entity, "k": k, "version": version}
+    params = parse(AnaloguesRequest, options).model_dump(mode="json", exclude_defaults=True)
+    reply = yield from send(Call("GET", path_of("models", name, "analogues"), params))
+    return Analogues.model_validate_json(reply.content)
+
+
+def _ask(client: Options, path: str, question: Question, queries: Any) -> Steps[frames.Frame]:
+    reply = yield from send(_call(path, question))
+    version, device = int(reply.headers[VERSION_HEADER]), reply.headers[DEVICE_HEADER]
+    return present(pl.read_ipc_stream(reply.content), version, device, queries, client.output)
 
 
 def _call(path: str, question: Question) -> Call:

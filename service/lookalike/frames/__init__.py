@@ -12,9 +12,10 @@ from lookalike.frames.inputs import (
     to_polars,
     with_index_keys,
 )
-from lookalike.frames.outputs import Output, arrow_bytes, convert
+from lookalike.frames.outputs import Frame, Output, arrow_bytes, convert
 
 __all__ = [
+    "Frame",
     "Output",
     "arrow_bytes",
     "convert",

@@ -1,13 +1,22 @@
 """Results as the kind of table that the user works with."""
 
 import io
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import polars as pl
+from typing_extensions import TypeAliasType
 
 from lookalike.errors import InvalidInputError
 
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+    from numpy.typing import NDArray
+
 Output = Literal["polars", "pandas", "arrow", "numpy", "records"]
+Frame = TypeAliasType(
+    "Frame", "pl.DataFrame | pd.DataFrame | pa.Table | NDArray[Any] | list[dict[str, Any]]"
+)
 
 
 def arrow_bytes(frame: pl.DataFrame) -> bytes:
@@ -16,7 +25,7 @@ def arrow_bytes(frame: pl.DataFrame) -> bytes:
     return stream.getvalue()
 
 
-def convert(frame: pl.DataFrame, output: Output) -> Any:
+def convert(frame: pl.DataFrame, output: Output) -> Frame:
     """`numpy` is a structured array, with times in UTC; `records` is a list of dicts."""
     if output == "polars":
         return frame

@@ -8,12 +8,12 @@ from lookalike import frames
 from lookalike.errors import InvalidInputError
 
 
-def estimates(results: pl.DataFrame, output: frames.Output) -> Any:
+def estimates(results: pl.DataFrame, output: frames.Output) -> frames.Frame:
     """A row per entity."""
     return frames.convert(results.drop("peers"), output)
 
 
-def neighbors(results: pl.DataFrame, output: frames.Output) -> Any:
+def neighbors(results: pl.DataFrame, output: frames.Output) -> frames.Frame:
     """A row per peer. An entity that has none keeps one row, for its `reason`."""
     pairs = results.select("entity", "peers", "reason").explode("peers", empty_as_null=True)
     peer = pl.col("peers").struct.field
@@ -21,7 +21,9 @@ def neighbors(results: pl.DataFrame, output: frames.Output) -> Any:
     return frames.convert(pairs.select(columns), output)
 
 
-def covariance(results: pl.DataFrame, matrix: Any, named: bool, output: frames.Output) -> Any:
+def covariance(
+    results: pl.DataFrame, matrix: Any, named: bool, output: frames.Output
+) -> frames.Frame:
     """A square frame with a column per entity; in pandas they are its index too.
 
     An optimiser cannot take a gap, so an entity with no estimate is left out, unless it was named.
@@ -34,5 +36,7 @@ def covariance(results: pl.DataFrame, matrix: Any, named: bool, output: frames.O
     names, kept = results["entity"].filter(known).to_list(), known.to_numpy()
     square = matrix if known.all() else matrix[kept][:, kept]
     # The matrix is symmetric, so its rows serve as columns without a copy.
-    frame = frames.convert(pl.DataFrame(dict(zip(names, square, strict=True))), output)
-    return frame.set_axis(frame.columns) if output == "pandas" else frame
+    frame = pl.DataFrame(dict(zip(names, square, strict=True)))
+    return (
+        frame.to_pandas().set_axis(names) if output == "pandas" else frames.convert(frame, output)
+    )

@@ -85,17 +85,16 @@ def _twice() -> InvalidInputError:
 
 def present(
     answer: pl.DataFrame, version: int, device: str, queries: Any, otherwise: frames.Output
-) -> Any:
+) -> frames.Frame:
     """An answer as the kind of table that the queries were. pandas forecasts keep their index."""
     of_neighbors = "neighbors" in answer.columns
     flat = _neighbors(answer) if of_neighbors else _forecasts(answer)
     stamps = pl.DataFrame({"version": [version], "device": [device]})
     flat = flat.hstack([stamp.new_from_index(0, flat.height) for stamp in stamps])
     kind = frames.kind_of(queries)
-    result = frames.convert(flat, kind or otherwise)
     if kind == "pandas" and queries.ndim == 2 and not of_neighbors:
-        result.index = queries.index
-    return result
+        return flat.to_pandas().set_axis(queries.index)
+    return frames.convert(flat, kind or otherwise)
 
 
 def _forecasts(answer: pl.DataFrame) -> pl.DataFrame:

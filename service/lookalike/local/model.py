@@ -3,19 +3,32 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from lookalike import backtest, forecast, frames, tables
 from lookalike.errors import NotFoundError
 from lookalike.forecast.analogues import analogues
+from lookalike.frames import Frame
 from lookalike.frames.questions import Question, present
 from lookalike.report.results import Results
+from lookalike.runtime import cluster
 from lookalike.runtime.cache import Cache
-from lookalike.runtime.runner import LocalRunner
+from lookalike.runtime.runner import Runner
 from lookalike.search import Backend
 from lookalike.specs.analogues import Analogues, AnaloguesRequest
 from lookalike.specs.backtests import BacktestRequest, BacktestResult
 from lookalike.specs.datasets import ReadOptions
+from lookalike.specs.keywords import (
+    AppendKeywords,
+    AsOf,
+    BacktestKeywords,
+    ModelKeywords,
+    Progress,
+    ReadKeywords,
+    RefitKeywords,
+    TimeLike,
+    spelled_out,
+)
 from lookalike.specs.models import FitSummary, ModelSpec, RefitRequest
 from lookalike.specs.replies import Merged
 from lookalike.specs.requests import AppendOptions, Page
@@ -45,13 +58,14 @@ class Model:
     were; without queries it is `output`, by default the kind that `fit` was given.
     """
 
+    @spelled_out
     def __init__(
         self,
         *,
         engine: str = "auto",
         device: str = "auto",
         output: frames.Output | None = None,
-        **spec: Any,
+        **spec: Unpack[ModelKeywords],
     ) -> None:
         self.spec = parse(ModelSpec, frames.plain(spec))
         compute = parse(Compute, {"engine": engine, "device": device})
@@ -60,23 +74,26 @@ class Model:
         self._output = output
         self._current: _State | None = None
 
-    def fit(self, data: Any, **options: Any) -> Self:
+    @spelled_out
+    def fit(self, data: Any, **options: Unpack[ReadKeywords]) -> Self:
         """Fit on a table or a file. `options` are those of an upload: `time`, `entity`, ..."""
-        table = read_table(data, parse(ReadOptions, frames.with_index_keys(data, options)))
+        table = read_table(data, parse(ReadOptions, frames.with_index_keys(data, dict(options))))
         fitted = forecast.fit(table, self.spec, self._backend, Cache(self._cache_bytes))
         output = self._output or frames.kind_of(data) or "polars"
         version = self._current.version + 1 if self._current else 1
         self._current = _State(table, output, fitted, version)
         return self
 
-    def append(self, data: Any, **options: Any) -> Merged:
+    @spelled_out
+    def append(self, data: Any, **options: Unpack[AppendKeywords]) -> Merged:
         """Add rows, all or nothing. Forecasts use them after the next `refit`."""
         state, chosen = self._state, parse(AppendOptions, options)
         merged = tables.merge(state.table, read_table(data, chosen, state.table), chosen.overwrite)
         self._current = replace(state, table=merged.table)
         return Merged(added=merged.added, changed=merged.changed, unchanged=merged.unchanged)
 
-    def refit(self, **changes: Any) -> Self:
+    @spelled_out
+    def refit(self, **changes: Unpack[RefitKeywords]) -> Self:
         """Fit again on all the rows, with any changes to the spec, or up to a `cutoff`."""
         state, request = self._state, parse(RefitRequest, frames.plain(changes))
         spec = request.apply(self.spec)
@@ -85,31 +102,45 @@ class Model:
         self.spec, self._current = spec, replace(state, fitted=fitted, version=state.version + 1)
         return self
 
-    def predict(self, queries: Any = None, *, as_of: Any = None, k: int | None = None) -> Any:
+    def predict(self, queries: Any = None, *, as_of: AsOf = None, k: int | None = None) -> Frame:
         """A row per query or, without queries, per state stored at the latest time."""
         return self._answer(forecast.predict, queries, as_of, k)
 
-    def neighbors(self, queries: Any = None, *, as_of: Any = None, k: int | None = None) -> Any:
+    def neighbors(self, queries: Any = None, *, as_of: AsOf = None, k: int | None = None) -> Frame:
         """A row per neighbour behind those forecasts, nearest first."""
         return self._answer(forecast.neighbors, queries, as_of, k)
 
     def analogues(
-        self, *, as_of: Any = None, entity: str | None = None, k: int | None = None
+        self, *, as_of: TimeLike | None = None, entity: str | None = None, k: int | None = None
     ) -> Analogues:
         """One stored state's forecast, with its own and its neighbours' features and paths."""
         state, fields = self._state, {"as_of": as_of, "entity": entity, "k": k}
         return analogues(state.fitted, parse(AnaloguesRequest, fields), state.version)
 
-    def backtest(
-        self, *, progress: Callable[[float], object] | None = None, **fields: Any
-    ) -> Results[BacktestResult]:
-        """Forecast each stored row as of its own time, and score it: `start`, `end`, `grid`."""
-        state, request = self._state, parse(BacktestRequest, frames.plain(fields))
-        runner = LocalRunner(progress) if progress else LocalRunner()
-        done = backtest.run(state.fitted, request, runner)
-        return Results(done.result, done.rows, state.output)
+    def answer(self, *, as_of: TimeLike | None = None) -> forecast.Answer:
+        """The stored states' forecasts as a server words them, each with its `neighbors`."""
+        arguments = Question.of(None, as_of, None).arguments()
+        answer = forecast.predict(self._state.fitted, *arguments)
+        nearest = forecast.neighbors(self._state.fitted, *arguments).frame["neighbors"]
+        return replace(answer, frame=answer.frame.with_columns(nearest))
 
-    def rows(self, *, offset: int = 0, limit: int | None = None) -> Any:
+    @spelled_out
+    def backtest(
+        self,
+        *,
+        progress: Progress | None = None,
+        scheduler: str | None = None,
+        **fields: Unpack[BacktestKeywords],
+    ) -> Results[BacktestResult]:
+        """Forecast each stored row as of its own time, and score it.
+
+        `progress` is called with the share done. `scheduler` is a Dask scheduler's address.
+        """
+        state, request = self._state, parse(BacktestRequest, frames.plain(fields))
+        done = backtest.run(state.fitted, request, runner(scheduler, progress))
+        return Results(done.result, done.frame, state.output)
+
+    def rows(self, *, offset: int = 0, limit: int | None = None) -> Frame:
         """The dataset as it was read; a neighbour's `row` is a position in it."""
         state, page = self._state, parse(Page, {"offset": offset, "limit": limit})
         return frames.convert(state.table.frame[page.rows], state.output)
@@ -127,7 +158,7 @@ class Model:
 
     def _answer(
         self, ask: Callable[..., forecast.Answer], queries: Any, as_of: Any, k: int | None
-    ) -> Any:
+    ) -> Frame:
         state, question = self._state, Question.of(queries, as_of, k)
         if question.frame is not None:
             typed = tables.from_frame(question.frame, ReadOptions()).frame
@@ -136,8 +167,14 @@ class Model:
         return present(answer.frame, state.version, answer.device, queries, state.output)
 
 
+def runner(scheduler: str | None, progress: Progress | None) -> Runner:
+    return cluster.runner(scheduler, progress) if progress else cluster.runner(scheduler)
+
+
 def read_table(data: Any, options: ReadOptions, like: tables.Table | None = None) -> tables.Table:
     """A frame, records or a file, read as an upload would be."""
+    if isinstance(data, tables.Table):
+        return data
     source = frames.source(data, options.names)
     if isinstance(source, bytes):
         return tables.read(source, options, like=like)

@@ -1,20 +1,30 @@
 """Fundamental peers in this process, with no server and nothing stored."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from lookalike import frames, peers, tables
 from lookalike.errors import NotFoundError
+from lookalike.frames import Frame
 from lookalike.frames import peers as peer_frames
-from lookalike.local.model import read_table, shared_backend
+from lookalike.local.model import read_table, runner, shared_backend
 from lookalike.peers.answers import answer
 from lookalike.peers.panel import CrossSections, PanelColumns
 from lookalike.report.results import Results
-from lookalike.runtime.runner import LocalRunner
 from lookalike.specs.datasets import ReadOptions
+from lookalike.specs.keywords import (
+    PeerKeywords,
+    PeersRequestKeywords,
+    Progress,
+    ReadKeywords,
+    StudyKeywords,
+    TimeLike,
+    spelled_out,
+)
 from lookalike.specs.peers import (
+    Estimator,
     PeerModelSpec,
     PeersRequest,
     PeersSummary,
@@ -46,13 +56,14 @@ class Peers:
     returns. A result is `output`, by default the kind of table that `fit` was given.
     """
 
+    @spelled_out
     def __init__(
         self,
         *,
         engine: str = "auto",
         device: str = "auto",
         output: frames.Output | None = None,
-        **spec: Any,
+        **spec: Unpack[PeerKeywords],
     ) -> None:
         self._fields = frames.plain(spec)
         self.spec = parse(PeerModelSpec, self._fields)
@@ -61,51 +72,66 @@ class Peers:
         self._output = output
         self._current: _State | None = None
 
-    def fit(self, data: Any, **options: Any) -> Self:
+    @spelled_out
+    def fit(self, data: Any, **options: Unpack[ReadKeywords]) -> Self:
         """Take a table or a file. `options` are those of an upload: `time`, `entity`, ..."""
-        table = read_table(data, parse(ReadOptions, frames.with_index_keys(data, options)))
+        table = read_table(data, parse(ReadOptions, frames.with_index_keys(data, dict(options))))
         output = self._output or frames.kind_of(data) or "polars"
         PanelColumns.of(table, self.spec)
         self._current = _State(table, self.spec, output)
         return self
 
-    def estimates(self, *, as_of: Any = None, entities: Any = None) -> Any:
+    def estimates(
+        self, *, as_of: TimeLike | None = None, entities: Sequence[str] | None = None
+    ) -> Frame:
         """A row per entity of the latest period at or before `as_of`, or per named one."""
-        found = self._at(as_of=as_of, entities=entities)
+        found = self.answer(as_of=as_of, entities=entities)
         return peer_frames.estimates(found.frame, self._state.output)
 
-    def neighbors(self, *, as_of: Any = None, entities: Any = None) -> Any:
+    def neighbors(
+        self, *, as_of: TimeLike | None = None, entities: Sequence[str] | None = None
+    ) -> Frame:
         """A row per peer behind those estimates, nearest first."""
-        found = self._at(as_of=as_of, entities=entities)
+        found = self.answer(as_of=as_of, entities=entities)
         return peer_frames.neighbors(found.frame, self._state.output)
 
     def covariance(
-        self, *, as_of: Any = None, entities: Any = None, estimator: str = "peer"
-    ) -> Any:
+        self,
+        *,
+        as_of: TimeLike | None = None,
+        entities: Sequence[str] | None = None,
+        estimator: Estimator = "peer",
+    ) -> Frame:
         """Per period, labelled by entity, with no gaps: ready for an optimiser."""
-        found = self._at(as_of=as_of, entities=entities, covariance=True, estimator=estimator)
+        found = self.answer(as_of=as_of, entities=entities, covariance=True, estimator=estimator)
         named, output = entities is not None, self._state.output
         return peer_frames.covariance(found.frame, found.covariance, named, output)
 
-    def summary(self, *, as_of: Any = None) -> PeersSummary:
+    def summary(self, *, as_of: TimeLike | None = None) -> PeersSummary:
         """The period that `as_of` picks, its window, and what became of its entities."""
-        return self._at(as_of=as_of).summary
+        return self.answer(as_of=as_of).summary
 
+    @spelled_out
+    def answer(self, **fields: Unpack[PeersRequestKeywords]) -> peers.PeerAnswer:
+        """All of the above from one search, as a server words it."""
+        request = parse(PeersRequest, self._fields | frames.plain(fields))
+        return answer(self._state.panel, request, self._backend)
+
+    @spelled_out
     def study(
-        self, *, progress: Callable[[float], object] | None = None, **fields: Any
+        self,
+        *,
+        progress: Progress | None = None,
+        scheduler: str | None = None,
+        **fields: Unpack[StudyKeywords],
     ) -> Results[PeerStudyResult]:
         """Score the estimates through time: `start`, `end`, `step`, `horizon`, a list as `k`."""
         state, request = self._state, parse(PeerStudyRequest, self._fields | frames.plain(fields))
-        runner = LocalRunner(progress) if progress else LocalRunner()
-        done = peers.study(state.table, request, self._backend, runner)
-        return Results(done.result, done.rows, state.output)
+        done = peers.study(state.table, request, self._backend, runner(scheduler, progress))
+        return Results(done.result, done.frame, state.output)
 
     @property
     def _state(self) -> _State:
         if self._current is None:
             raise NotFoundError("There is no panel yet; call fit first.")
         return self._current
-
-    def _at(self, **fields: Any) -> peers.PeerAnswer:
-        request = parse(PeersRequest, self._fields | frames.plain(fields))
-        return answer(self._state.panel, request, self._backend)

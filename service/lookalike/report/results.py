@@ -20,22 +20,22 @@ class Results(Generic[M]):
     """The scores are in `result`. Printing this shows their verdict."""
 
     result: M
-    _rows: pl.DataFrame
+    frame: pl.DataFrame  # `rows`, always as polars
     _output: frames.Output = "polars"
 
     @property
     def rows(self) -> Any:
         """Every forecast or estimate, beside its outcome."""
-        return frames.convert(self._rows, self._output)
+        return frames.convert(self.frame, self._output)
 
     def report(self, path: str | os.PathLike[str] | None = None) -> str:
         """One self-contained HTML page, which is also written to `path` if that is given."""
         from lookalike.report import backtests, peers  # they load plotly
 
         if isinstance(self.result, BacktestResult):
-            page = backtests.render(self.result, self._rows)
+            page = backtests.render(self.result, self.frame)
         else:
-            page = peers.render(self.result, self._rows)
+            page = peers.render(self.result, self.frame)
         if path is not None:
             try:
                 Path(path).expanduser().write_text(page, encoding="utf-8")

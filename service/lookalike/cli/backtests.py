@@ -1,34 +1,33 @@
-"""What `lookalike backtest` shows and writes."""
+"""What `lookalike backtest` runs and shows."""
+
+from typing import Any
 
 from rich.progress import Progress
 
-from lookalike import backtest, forecast
 from lookalike.cli import compiling
-from lookalike.cli.backtest_inputs import Source
+from lookalike.cli.inputs import Source
 from lookalike.cli.plain_text import printable
 from lookalike.cli.rich_text import as_grid, new_console, show_verdict
-from lookalike.cli.saving import Outputs, save, save_frame
-from lookalike.report import backtest_tables, backtests
+from lookalike.local.model import Model
+from lookalike.report import backtest_tables
 from lookalike.report.results import Results
-from lookalike.runtime import cluster
-from lookalike.runtime.cache import Cache
-from lookalike.search import Backend
-from lookalike.specs.backtests import BacktestRequest, BacktestResult
+from lookalike.specs.backtests import BacktestResult
 
 _CANDIDATES_SHOWN = 10
 
 
 def run(
-    source: Source, request: BacktestRequest, where: dict[str, str], scheduler: str | None
+    source: Source, request: dict[str, Any], where: dict[str, Any], scheduler: str | None
 ) -> Results[BacktestResult]:
     """With a progress bar on stderr, if that is a terminal."""
     console = new_console(stderr=True)
     bar = Progress(console=console, transient=True, disable=not console.is_terminal)
     with compiling.announced(), bar:
         task = bar.add_task("Backtesting", total=1)
-        runner = cluster.runner(scheduler, lambda share: bar.update(task, completed=share))
-        fitted = forecast.fit(source.table, source.spec, Backend(**where), Cache())
-        return backtest.run(fitted, request, runner)
+        model = Model(**source.spec, **where).fit(source.table)
+        return model.backtest(
+            progress=lambda share: bar.update(task, completed=share), scheduler=scheduler, **request
+        )
 
 
 def summarise(source: Source, result: BacktestResult) -> None:
@@ -47,10 +46,3 @@ def summarise(source: Source, result: BacktestResult) -> None:
     if result.candidates:
         console.print(as_grid(backtest_tables.candidates(result), _CANDIDATES_SHOWN))
     show_verdict(console, result.verdict)
-
-
-def write(outputs: Outputs, done: Results[BacktestResult]) -> None:
-    if outputs.rows:
-        save_frame(outputs.rows, done.rows)
-    if outputs.report:
-        save(outputs.report, backtests.render(done.result, done.rows).encode())

@@ -1,15 +1,46 @@
-"""A forecast as text for a terminal."""
+"""What `lookalike forecast` finds, and how it is shown."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
+from lookalike.cli import compiling
+from lookalike.cli.inputs import Market
 from lookalike.cli.plain_text import aligned, printable
+from lookalike.errors import InvalidInputError
+from lookalike.local.model import Model
 
 _NEAREST_SHOWN = 10
 _CAUTION = "This is what followed similar states. A close analogue is not evidence of skill."
 
 
-def describe(outlook: dict[str, Any]) -> str:
+def run(market: Market, keywords: dict[str, Any], as_of: str | None, as_json: bool) -> None:
+    with compiling.announced():
+        outlook = _outlook(market, Model(**keywords).fit(market.table), as_of)
+    print(json.dumps(outlook, indent=2) if as_json else _describe(outlook))
+
+
+def _outlook(market: Market, model: Model, as_of: str | None) -> dict[str, Any]:
+    """What `--json` prints: `results` are those of the predict route, each with its `neighbors`."""
+    answer = model.answer(as_of=as_of)
+    results = json.loads(answer.json())
+    if all(result["prediction"] is None for result in results):
+        raise InvalidInputError(f"There is no forecast. {results[0]['reason']}")
+    return {
+        "columns": asdict(market.columns),
+        "notes": list(market.table.notes),
+        "rows": market.table.frame.height,
+        "features": model.summary.features,
+        "target": model.summary.target,
+        "horizon": model.spec.horizon,
+        "k": model.spec.k,
+        "device": answer.device,
+        "results": results,
+    }
+
+
+def _describe(outlook: dict[str, Any]) -> str:
     taken = ", ".join(f"{role} {name!r}" for role, name in outlook["columns"].items() if name)
     results, what = outlook["results"], outlook["target"].removeprefix("forward_")
     unit = " per bar" if what == "volatility" else ""

@@ -1,0 +1,161 @@
+"""The specs' fields as the keywords of `Model`, `Peers` and the clients, for editors and `help`.
+
+A type here says what a caller may pass. Defaults, bounds and meanings stay with the specs.
+"""
+
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date, timedelta
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, get_args, get_origin
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import BaseModel
+
+from lookalike.specs import backtests, datasets, models, peers, requests, suggestions
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+TimeLike = str | date | np.datetime64
+AsOf = TimeLike | Iterable[TimeLike] | None  # one time, or one per query
+SpanLike = str | timedelta
+PathLike = str | os.PathLike[str]
+Progress = Callable[[float], object]
+
+
+class _DistanceKeywords(TypedDict, total=False):
+    features: Sequence[str] | None
+    lags: Mapping[str, int]
+    within: str | None
+    scaler: models.Scaler
+    metric: models.MetricName
+    matrix: ArrayLike | None
+    feature_weights: Mapping[str, float] | ArrayLike | None
+
+
+class ModelKeywords(_DistanceKeywords, total=False):
+    dataset: str | None
+    target: str | None
+    states: Mapping[str, Any] | models.States | None
+    task: models.Task | None
+    k: int
+    label_time: str | None
+    horizon: int | SpanLike | None
+    target_timing: Literal["forward", "trailing"] | None
+    embargo: SpanLike | None
+    window: SpanLike | None
+    refit_every: SpanLike | Sequence[TimeLike]
+    pool: Literal["usable", "fold"]
+    missing: Literal["drop", "median"] | None
+    weights: models.Weights
+    aggregation: models.Aggregation
+    quantiles: Sequence[float]
+    spacing: int
+    max_distance: float | None
+    shrinkage: float
+
+
+class RefitKeywords(ModelKeywords, total=False):
+    cutoff: TimeLike | None
+
+
+class BacktestKeywords(TypedDict, total=False):
+    start: TimeLike | None
+    end: TimeLike | None
+    grid: Mapping[str, Sequence[Any]] | backtests.Grid | None
+
+
+class _PeerSpecKeywords(_DistanceKeywords, total=False):
+    returns: str
+    returns_timing: Literal["trailing", "forward"]
+    window: int | None
+    min_periods: int | None
+    own_weight: float
+
+
+class PeerKeywords(_PeerSpecKeywords, total=False):
+    k: int
+
+
+class PeersRequestKeywords(PeerKeywords, total=False):
+    as_of: TimeLike | None
+    entities: Sequence[str] | None
+    covariance: bool
+    estimator: peers.Estimator
+
+
+class StudyKeywords(_PeerSpecKeywords, total=False):
+    k: int | Sequence[int]
+    start: TimeLike | None
+    end: TimeLike | None
+    step: int | None
+    horizon: int | None
+    covariance: bool
+    portfolios: bool
+
+
+class ReadKeywords(TypedDict, total=False):
+    time: str | None
+    entity: str | None
+    known_after: SpanLike | None
+    timezone: str | None
+    date_order: datasets.DateOrder | None
+    time_format: str | None
+    decimal: datasets.DecimalMark | None
+    names: str | Sequence[str] | None
+    header: bool | None
+    encoding: str | None
+    text: str | Sequence[str] | None
+    missing: str | Sequence[str | float] | None
+    table: int | None
+
+
+class UploadKeywords(ReadKeywords, total=False):
+    replace: bool
+    find_keys: bool
+
+
+class AppendKeywords(ReadKeywords, total=False):
+    overwrite: bool
+
+
+class SuggestionKeywords(TypedDict, total=False):
+    price: str | None
+    volume: str | None
+    as_of: TimeLike | None
+
+
+SPECS: dict[type, type[BaseModel]] = {
+    ModelKeywords: models.ModelSpec,
+    RefitKeywords: models.RefitRequest,
+    BacktestKeywords: backtests.BacktestRequest,
+    PeerKeywords: peers.PeerModelSpec,
+    PeersRequestKeywords: peers.PeersRequest,
+    StudyKeywords: peers.PeerStudyRequest,
+    ReadKeywords: datasets.ReadOptions,
+    UploadKeywords: requests.UploadOptions,
+    AppendKeywords: requests.AppendOptions,
+    SuggestionKeywords: suggestions.SuggestionRequest,
+}
+
+
+def spelled_out(function: F) -> F:
+    """Make `help` and `inspect.signature` list the keywords behind `**name: Unpack[...]`."""
+    signature = inspect.signature(function)
+    *named, rest = signature.parameters.values()
+    if get_origin(rest.annotation) is not Unpack:
+        return function
+    [keywords] = get_args(rest.annotation)
+    fields = SPECS[keywords].model_fields
+    listed = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=... if fields[name].is_required() else fields[name].default,
+            annotation=annotation,
+        )
+        for name, annotation in keywords.__annotations__.items()
+    ]
+    vars(function)["__signature__"] = signature.replace(parameters=[*named, *listed])
+    return function
