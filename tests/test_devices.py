@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 from lookalike import Model
 from lookalike.peers import demo
 from lookalike.search import backend, routes
-from lookalike.search.gpu import residence
+from lookalike.search.gpu import device_memory
 from tests.bars import STATES, bars
 from tests.search.reference import INTERPRETED, needs_kernels, route_named
 from tests.server.live import in_thread
@@ -24,7 +24,7 @@ def servers(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         route = replace(route_named("interpreted" if INTERPRETED else "triton"), device="cuda")
         patch.setattr(routes, "on_cuda", lambda: [route])  # So a step down would show as "cpu".
-        patch.setattr("lookalike.model.shared_backend", backend.Backend)
+        patch.setattr("lookalike.local.model.shared_backend", backend.Backend)
         if INTERPRETED:
             patch.setattr(routes, "missing_for_cuda", lambda: None)
             patch.setattr(backend, "_self_check", lambda *_, **__: None)  # It would take a minute.
@@ -84,9 +84,9 @@ def test_peers_and_their_study(servers):
 @pytest.fixture
 def on_device(monkeypatch):
     """The sets of rows that are on the device. The collector, which may be hours away, is off."""
-    alive, build = weakref.WeakSet(), residence.DeviceRows.__init__
+    alive, build = weakref.WeakSet(), device_memory.DeviceRows.__init__
     monkeypatch.setattr(
-        residence.DeviceRows,
+        device_memory.DeviceRows,
         "__init__",
         lambda rows, *given: alive.add(rows) or build(rows, *given),
     )

@@ -40,7 +40,7 @@ def _ranking_on(device, space):
     from lookalike.search.gpu.fused import FusedEngine
 
     engine = FusedEngine(space, device)
-    engine.rank.least = 0
+    engine.rank.min_cost = 0
     return engine
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from lookalike.search import Backend, Index, Metric
+from lookalike.search import Backend, Index, Metric, exact
 from lookalike.search.backend import Pinned
-from lookalike.search.gpu import residence
+from lookalike.search.gpu import device_memory
 from tests.search.reference import CPU_ONLY, ENGINES, check, naive_search, needs_gpu, route_named
 
 
@@ -23,13 +23,29 @@ def data():
     return random.normal(size=(3000, 16)), random.normal(size=(9, 16))
 
 
-def test_rows_larger_than_the_device_are_searched_in_pieces(route, data, monkeypatch):
-    monkeypatch.setattr(residence, "free_bytes", lambda _: 280_000)  # Under twice the rows.
+@pytest.fixture
+def searched(monkeypatch):
+    """The number of rows on the device in each search. The float64 scan repairs nothing."""
+    sizes, propose = [], device_memory.DeviceRows.propose
+
+    def spy(self, batch, search):
+        return propose(
+            self, batch, lambda rows, some: sizes.append(len(rows)) or search(rows, some)
+        )
+
+    monkeypatch.setattr(device_memory.DeviceRows, "propose", spy)
+    monkeypatch.setattr(exact, "stream", lambda *_: pytest.fail("fell back to the float64 scan"))
+    return sizes
+
+
+def test_rows_larger_than_the_device_are_searched_in_pieces(route, data, searched, monkeypatch):
+    monkeypatch.setattr(device_memory, "free_bytes", lambda _: 280_000)  # Under twice the rows.
     check(route, *data, 5, lo=np.arange(9) * 150, hi=np.arange(9) * 370)
+    assert searched == [1093, 1093, 814]  # A quarter of the free memory at a time.
 
 
 def test_a_small_workspace_splits_the_batch(route, data, monkeypatch):
-    monkeypatch.setattr(residence, "WORKSPACE_BYTES", 20_000)
+    monkeypatch.setattr(device_memory, "WORKSPACE_BYTES", 20_000)
     check(route, *data, 5, hi=np.arange(9) * 370)
 
 
@@ -60,7 +76,7 @@ def test_the_workspace_is_bounded_and_a_dropped_index_frees_the_device():
     for refit in range(3):
         Index(rows[refit:], Metric(), Pinned(route_named("triton"))).search(queries, 50)
         assert torch.cuda.memory_allocated() == before
-    assert torch.cuda.max_memory_allocated() - before < rows.nbytes + residence.WORKSPACE_BYTES
+    assert torch.cuda.max_memory_allocated() - before < rows.nbytes + device_memory.WORKSPACE_BYTES
 
 
 @needs_gpu

@@ -78,7 +78,7 @@ def propose(rows, count, k):
     space = Space(points, Metric())
     engine = fused.FusedEngine(space, "cpu")
     engine.propose(space.batch(queries, np.full(count, np.inf)), k)
-    engine.rank.least = 0
+    engine.rank.min_cost = 0
     engine.rank(queries, np.zeros((count, k), np.int32), Found.empty(count, k))
 
 

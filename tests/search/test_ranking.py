@@ -11,7 +11,7 @@ import torch
 from lookalike.errors import DeviceError
 from lookalike.search import Index, Metric, backend, exact
 from lookalike.search.engine import Route
-from lookalike.search.gpu import residence
+from lookalike.search.gpu import device_memory
 from lookalike.search.queries import Found, Queries
 from lookalike.search.space import Space
 from tests.search.reference import HAS_GPU, check, needs_kernels, route_named
@@ -49,28 +49,38 @@ def test_ties_overflow_underflow_and_gaps_rank_as_on_the_host(kind, mixed):
     host, device = (Found(np.full((30, 40), 7), np.full((30, 40), 7.0)) for _ in range(2))
     exact.rank(rows, metric, queries, candidates, host)
     rank = ranker(rows, metric, workspace=25_000)
-    rank.least = 0
+    rank.min_cost = 0
     rank(queries, candidates, device)
     assert (np.isinf(host.distances) & (host.rows >= 0)).any()
     np.testing.assert_array_equal(device.rows, host.rows)
     np.testing.assert_array_equal(device.distances, host.distances)
 
 
+@pytest.fixture
+def host_rankings(monkeypatch):
+    calls, rank = [], exact.rank
+    monkeypatch.setattr(exact, "rank", lambda *given: calls.append(rank(*given)))
+    return calls
+
+
 @pytest.mark.parametrize(
     ("size", "free", "on_host"), [(150, 1e9, False), (3, 1e9, True), (150, 3 * ROWS.nbytes, True)]
 )
-def test_the_host_ranks_only_if_the_batch_or_the_device_is_small(size, free, on_host, monkeypatch):
-    calls, rank = [], exact.rank
-    monkeypatch.setattr(exact, "rank", lambda *given: calls.append(rank(*given)))
-    monkeypatch.setattr(residence, "free_bytes", lambda _: free)
+def test_the_host_ranks_only_if_the_batch_or_the_device_is_small(
+    size, free, on_host, host_rankings, monkeypatch
+):
+    monkeypatch.setattr(device_memory, "free_bytes", lambda _: free)
     slots, out = np.arange(size), Found.empty(size, 1)
     candidates = (slots[:, None] + np.arange(80)).astype(np.int32)
     ranker(ROWS, Metric())(asking(ROWS, np.ones((1, 16)), slots, 0 * slots), candidates, out)
-    assert (out.rows[:, 0].tolist(), bool(calls)) == (slots.tolist(), on_host)
+    assert (out.rows[:, 0].tolist(), bool(host_rankings)) == (slots.tolist(), on_host)
 
 
-def test_a_small_search_ranks_the_kernels_candidates_on_the_host():
+def test_a_small_search_ranks_the_kernels_candidates_on_the_host(host_rankings, monkeypatch):
+    monkeypatch.setattr(exact, "stream", lambda *_: pytest.fail("fell back to the float64 scan"))
+    monkeypatch.setattr(ranking, "measure", None)
     check(Route("torch", DEVICE, partial(fused.FusedEngine, device=DEVICE)), ROWS, ROWS[:3], 5)
+    assert len(host_rankings) == 1
 
 
 def test_the_self_check_catches_a_device_that_is_off_by_one_bit(monkeypatch):
@@ -83,7 +93,7 @@ def test_the_self_check_catches_a_device_that_is_off_by_one_bit(monkeypatch):
         return engine
 
     backend._self_check(Route("torch", DEVICE, build), manhattan=False)
-    monkeypatch.setattr(residence, "fetch", off)
+    monkeypatch.setattr(device_memory, "fetch", off)
     with pytest.raises(DeviceError, match="self-check"):
         backend._self_check(Route("torch", DEVICE, build), manhattan=False)
 

@@ -24,7 +24,7 @@ _WORTH_AN_ENGINE = 30_000
 _SCANS_BEFORE_PACKING = 3  # Packing the rows costs about as much as this many float64 scans.
 _WORTH_A_GPU_PER_THREAD = 2_000_000
 _WORTH_LOADING_TORCH_PER_THREAD = 200_000_000_000
-_REST_SECONDS = 60.0  # How long an engine that ran out of memory is passed over.
+_COOLDOWN_SECONDS = 60.0  # How long an engine that ran out of memory is passed over.
 
 _log = logging.getLogger("lookalike.search")
 
@@ -53,7 +53,7 @@ class Backend:
         self._engine, self._device = engine, device
         self._cpu = routes.on_cpu("simd" if engine == "auto" else engine)
         self._gpu: list[Route] | None = None  # Best first; None until probed.
-        self._setbacks: dict[Route | None, tuple[float, str]] = {}  # Until when, and why.
+        self._failures: dict[Route | None, tuple[float, str]] = {}  # Until when, and why.
         self._lock = threading.Lock()
         self._work = 0
 
@@ -66,7 +66,7 @@ class Backend:
     def status(self) -> Status:
         best = next(iter(self._gpu_routes()), self._cpu)
         now = time.monotonic()
-        reasons = [why for until, why in list(self._setbacks.values()) if until > now]
+        reasons = [why for until, why in list(self._failures.values()) if until > now]
         return Status(best.engine, best.device, " ".join(reasons) or None)
 
     def route(self, work: int, features: int, rows: int, searched: int) -> Route | None:
@@ -91,20 +91,20 @@ class Backend:
         """Pass over a GPU route that failed: for a while if out of memory, otherwise for good."""
         if route is self._cpu:
             raise error
-        rest = _REST_SECONDS if isinstance(error, MemoryError) else np.inf
-        self._note(route, routes.explain(route, error), rest)
+        seconds = _COOLDOWN_SECONDS if isinstance(error, MemoryError) else np.inf
+        self._note(route, routes.explain(route, error), seconds)
 
     def _note(self, route: Route | None, reason: str, seconds: float, log: bool = True) -> None:
-        if log and route not in self._setbacks:
+        if log and route not in self._failures:
             _log.warning(reason)
-        self._setbacks[route] = time.monotonic() + seconds, reason
+        self._failures[route] = time.monotonic() + seconds, reason
 
     def _gpu_routes(self) -> list[Route]:
         with self._lock:
             if self._gpu is None:
                 self._gpu = self._probe()
         now = time.monotonic()
-        return [route for route in self._gpu if self._setbacks.get(route, (0, ""))[0] <= now]
+        return [route for route in self._gpu if self._failures.get(route, (0, ""))[0] <= now]
 
     def _probe(self) -> list[Route]:
         if self._device == "cpu" or self._engine in ("simd", "faiss"):
@@ -121,7 +121,7 @@ class Backend:
             except Exception as error:
                 self._note(route, routes.explain(route, error), np.inf)
         if self._device == "cuda" and not working:
-            reasons = " ".join(why for _, why in self._setbacks.values())
+            reasons = " ".join(why for _, why in self._failures.values())
             raise DeviceError(f"device 'cuda' cannot be used. {reasons}")
         return working
 

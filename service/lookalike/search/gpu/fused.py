@@ -12,9 +12,9 @@ import triton.language as tl
 from lookalike.runtime.jit import kernel
 from lookalike.search.engine import Proposal, stack, with_spare
 from lookalike.search.gpu import kernels
-from lookalike.search.gpu.plain import search_plainly
+from lookalike.search.gpu.device_memory import DeviceRows, fetch
+from lookalike.search.gpu.plain import search_with_topk
 from lookalike.search.gpu.ranking import DeviceRanker
-from lookalike.search.gpu.residence import DeviceRows, fetch
 from lookalike.search.metric import Floats, Integers, Singles
 from lookalike.search.queries import tile_up
 from lookalike.search.space import Batch, Rounding, Space, float32_rounding
@@ -72,8 +72,8 @@ class Shape:
         # Triton's default for fusion differs between its releases.
         return {function: each | {"enable_fp_fusion": True} for function, each in own.items()}
 
-    def _chunk(self, most: int) -> int:
-        return min(most, 1 << (self.width - 1).bit_length())
+    def _chunk(self, limit: int) -> int:
+        return min(limit, 1 << (self.width - 1).bit_length())
 
 
 class _Launcher:
@@ -113,7 +113,7 @@ class FusedEngine:
     def propose(self, batch: Batch, k: int) -> Proposal:
         count = with_spare(k)
         if count > MAX_CANDIDATES:
-            search = partial(search_plainly, self._manhattan, self._rows.workspace, count)
+            search = partial(search_with_topk, self._manhattan, self._rows.workspace, count)
             return self._rows.propose(batch, search)
         return self._rows.propose(batch, partial(self._search, count))
 

@@ -8,10 +8,10 @@ from functools import partial
 import torch
 
 from lookalike.search.engine import Proposal, stack, with_spare
-from lookalike.search.gpu.residence import DeviceRows
+from lookalike.search.gpu.device_memory import DeviceRows
 from lookalike.search.space import Batch, Rounding, Space, float32_rounding
 
-_QUERIES_AT_ONCE = 512
+_MAX_QUERIES = 512
 _CPU_WORKSPACE_BYTES = 1 << 26
 
 
@@ -22,14 +22,14 @@ class TorchEngine:
         self._workspace = _CPU_WORKSPACE_BYTES if device == "cpu" else self._rows.workspace
 
     def propose(self, batch: Batch, k: int) -> Proposal:
-        search = partial(search_plainly, self._manhattan, self._workspace, with_spare(k))
+        search = partial(search_with_topk, self._manhattan, self._workspace, with_spare(k))
         return self._rows.propose(batch, search)
 
 
-def search_plainly(
+def search_with_topk(
     manhattan: bool, workspace: int, count: int, rows: torch.Tensor, batch: Batch
 ) -> Proposal:
-    chunks = batch.chunks(max(1, min(_QUERIES_AT_ONCE, workspace // (128 * count))))
+    chunks = batch.chunks(max(1, min(_MAX_QUERIES, workspace // (128 * count))))
     return stack([_best(manhattan, workspace, count, rows, some) for some in chunks])
 
 

@@ -15,7 +15,7 @@ import triton.language as tl
 from numpy.typing import NDArray
 
 from lookalike.search import exact
-from lookalike.search.gpu import residence
+from lookalike.search.gpu import device_memory
 from lookalike.search.queries import Found, Queries
 from lookalike.search.space import Space
 
@@ -54,7 +54,7 @@ def measure(
 class DeviceRanker:
     """Keeps the float64 rows on the device from the first large batch, if there is ample room."""
 
-    least = 500_000  # Of `exact.rank_cost`. The host does less before a dozen launches are over.
+    min_cost = 500_000  # Of `exact.rank_cost`. The host does less before a dozen launches are over.
 
     def __init__(self, space: Space, device: torch.device, workspace: int) -> None:
         self._space, self._device, self._workspace = space, device, workspace
@@ -62,13 +62,13 @@ class DeviceRanker:
 
     def __call__(self, queries: Queries, candidates: NDArray[np.int32], out: Found) -> None:
         rows, (size, room) = self._space.rows, candidates.shape
-        if size * exact.rank_cost(rows, candidates) < self.least or not self._resident():
+        if size * exact.rank_cost(rows, candidates) < self.min_cost or not self._resident():
             exact.rank(rows, self._space.metric, queries, candidates, out)
             return
         step = max(1, self._workspace // (_BYTES_PER_CANDIDATE * room + 8 * rows.shape[1]))
         for start in range(0, size, step):
             part = slice(start, start + step)
-            with residence.exclusively():
+            with device_memory.locked():
                 nearest, distances = self._rank(
                     queries.pick(part), candidates[part], out.rows.shape[1]
                 )
@@ -77,8 +77,11 @@ class DeviceRanker:
 
     def _resident(self) -> bool:
         rows = self._space.rows
-        with residence.exclusively():
-            if self._originals is None and rows.nbytes <= residence.free_bytes(self._device) / 4:
+        with device_memory.locked():
+            if (
+                self._originals is None
+                and rows.nbytes <= device_memory.free_bytes(self._device) / 4
+            ):
                 self._originals = torch.tensor(rows, device=self._device)
             return self._originals is not None
 
@@ -98,4 +101,4 @@ class DeviceRanker:
         )
         distances, order = distances.sort(stable=True)  # NaN sorts after infinity.
         distances = distances[:, :k].nan_to_num(torch.inf, torch.inf)
-        return residence.fetch(listed.gather(1, order[:, :k])), residence.fetch(distances)
+        return device_memory.fetch(listed.gather(1, order[:, :k])), device_memory.fetch(distances)

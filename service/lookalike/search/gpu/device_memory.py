@@ -14,7 +14,7 @@ from lookalike.search.space import Batch, Space
 WORKSPACE_BYTES = 1 << 30
 
 # One search at a time keeps the workspace bounded however many requests arrive.
-_turn = threading.Lock()
+_device_lock = threading.Lock()
 
 
 def free_bytes(device: torch.device) -> float:
@@ -26,15 +26,15 @@ def free_bytes(device: torch.device) -> float:
 
 def fetch(values: torch.Tensor) -> torch.Tensor:
     """A copy on the host, in pinned memory, which torch reuses and the device writes fastest."""
-    landed = torch.empty(values.shape, dtype=values.dtype, device="cpu", pin_memory=values.is_cuda)
-    return landed.copy_(values)
+    host = torch.empty(values.shape, dtype=values.dtype, device="cpu", pin_memory=values.is_cuda)
+    return host.copy_(values)
 
 
 class DeviceRows:
     def __init__(self, space: Space, device: str, width: int) -> None:
         self.device = torch.device(device)
         self._rows = torch.from_numpy(space.projected(width))
-        with exclusively():
+        with locked():
             free = free_bytes(self.device)
             self.workspace = int(min(WORKSPACE_BYTES, free / 4))
             self._step = max(1, self.workspace // (4 * width))
@@ -42,8 +42,8 @@ class DeviceRows:
                 self._rows, self._step = self._rows.to(self.device), len(self._rows)
 
     def propose(self, batch: Batch, search: Callable[[torch.Tensor, Batch], Proposal]) -> Proposal:
-        """Pool what `search` finds in each piece of the rows that a range touches."""
-        with exclusively():
+        """Merge what `search` finds in each piece of the rows that a range touches."""
+        with locked():
             if self._step >= len(self._rows):
                 return search(self._rows.to(self.device), batch)
             last = int(batch.hi.max())
@@ -60,8 +60,8 @@ class DeviceRows:
 
 
 @contextmanager
-def exclusively() -> Iterator[None]:
-    with _turn:
+def locked() -> Iterator[None]:
+    with _device_lock:
         try:
             yield
         except torch.OutOfMemoryError as error:
