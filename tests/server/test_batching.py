@@ -45,7 +45,7 @@ def test_waiting_queries_share_a_search_but_no_error(server, monkeypatch, route,
     monkeypatch.setattr(predictions, "_answer_batch", held_back)
     with ThreadPoolExecutor(len(bodies)) as pool:
         replies = pool.map(post, bodies)
-        waiting, deadline = predictions._SHARING._waiting, time.monotonic() + 20
+        waiting, deadline = predictions._BATCHER._waiting, time.monotonic() + 20
         while sum(map(len, list(waiting.values()))) < len(bodies) - 3:  # One of each kind runs.
             assert time.monotonic() < deadline
             time.sleep(0.005)

@@ -3,8 +3,9 @@
 import pytest
 
 from lookalike.errors import InvalidInputError
+from lookalike.specs.backtests import BacktestRequest
 from lookalike.specs.models import PredictRequest, RefitRequest
-from lookalike.specs.peers import PeerStudyRequest
+from lookalike.specs.peers import PeersRequest, PeerStudyRequest
 from lookalike.specs.validation import parse
 
 STUDY = {"features": ["a"], "returns": "r", "returns_timing": "trailing"}
@@ -34,3 +35,21 @@ def test_one_sentence_names_the_field_as_the_user_wrote_it(model, fields, said):
 def test_each_bad_field_gets_its_sentence():
     with pytest.raises(InvalidInputError, match=r"^k: .*, not 0\. horizon: .*, not -1\.$"):
         parse(RefitRequest, {"k": 0, "horizon": -1})
+
+
+def _unbounded(schema):
+    """The lists and dicts of a core schema that would report any number of bad items."""
+    if isinstance(schema, dict):
+        if schema.get("type") in ("list", "dict") and not schema.get("fail_fast"):
+            yield schema
+        schema = [part for key, part in schema.items() if key not in ("default", "metadata")]
+    if isinstance(schema, list | tuple):
+        for part in schema:
+            yield from _unbounded(part)
+
+
+@pytest.mark.parametrize(
+    "model", [RefitRequest, PredictRequest, BacktestRequest, PeersRequest, PeerStudyRequest]
+)
+def test_every_list_of_a_request_stops_at_its_first_bad_item(model):
+    assert not list(_unbounded(model.__pydantic_core_schema__)), "Use ListOf or DictOf."

@@ -9,11 +9,12 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from lookalike.specs.distance import MetricName, Scaler
 from lookalike.specs.models import MAX_FEATURES, ModelSpec, Neighbors, Task, Weights
 from lookalike.specs.times import Moment
+from lookalike.specs.validation import ListOf
 
 MAX_CANDIDATES = 500
 MAX_SEARCHES = 32  # each holds its own copy of the model's rows
 
-_Features = Annotated[list[str], Field(min_length=1, max_length=MAX_FEATURES)]
+_Features = Annotated[ListOf[str], Field(min_length=1, max_length=MAX_FEATURES)]
 
 
 class Grid(BaseModel):
@@ -21,11 +22,11 @@ class Grid(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    k: list[Neighbors] | None = Field(default=None, min_length=1)
-    weights: list[Weights] | None = Field(default=None, min_length=1)
-    scaler: list[Scaler] | None = Field(default=None, min_length=1)
-    metric: list[MetricName] | None = Field(default=None, min_length=1)
-    features: list[_Features] | None = Field(default=None, min_length=1)
+    k: ListOf[Neighbors] | None = Field(default=None, min_length=1)
+    weights: ListOf[Weights] | None = Field(default=None, min_length=1)
+    scaler: ListOf[Scaler] | None = Field(default=None, min_length=1)
+    metric: ListOf[MetricName] | None = Field(default=None, min_length=1)
+    features: ListOf[_Features] | None = Field(default=None, min_length=1)
 
     @property
     def candidates(self) -> int:

@@ -4,15 +4,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from lookalike.specs.validation import DictOf, ListOf
+
 Scaler = Literal["standard", "robust", "minmax", "none", "quantile", "rank"]
 MetricName = Literal["euclidean", "manhattan", "cosine", "mahalanobis", "matrix"]
 _Weight = Annotated[float, Field(ge=0, le=1e50)]
 FeatureWeights = Annotated[
-    dict[str, _Weight] | list[_Weight] | None,
+    DictOf[_Weight] | ListOf[_Weight] | None,
     Field(description="Multipliers of the scaled features, by name (default 1) or in order."),
 ]
 Matrix = Annotated[
-    list[list[Annotated[float, Field(ge=-1e50, le=1e50)]]] | None,
+    ListOf[ListOf[Annotated[float, Field(ge=-1e50, le=1e50)]]] | None,
     Field(description="A positive semi-definite M: the distance is sqrt(gap' M gap)."),
 ]
 

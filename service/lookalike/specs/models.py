@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from lookalike.errors import InvalidInputError
 from lookalike.specs.distance import DistanceFields, DistanceSpec, Strict
 from lookalike.specs.times import Moment, Span
+from lookalike.specs.validation import DictOf, ListOf
 
 Task = Literal["regression", "classification"]
 Weights = Literal["uniform", "distance"]
@@ -33,7 +34,7 @@ class _RowFields(Strict):
     """What is read from the dataset, and which rows a query may use."""
 
     dataset: str | None = Field(None, description="The dataset to fit on. Absent in process.")
-    features: list[str] | None = Field(
+    features: ListOf[str] | None = Field(
         None,
         min_length=1,
         max_length=MAX_FEATURES,
@@ -59,10 +60,10 @@ class _RowFields(Strict):
         description="`forward`: the cell holds the later outcome. `trailing`: the cell describes "
         "its own row's period, so the label is read `horizon` later.",
     )
-    lags: dict[str, Bars] = Field({}, description="Read a feature from that many rows earlier.")
+    lags: DictOf[Bars] = Field({}, description="Read a feature from that many rows earlier.")
     embargo: Span | None = Field(None, description="A wait after a label is known.")
     window: Span | None = Field(None, description="Use only rows that became usable this recently.")
-    refit_every: Literal["auto"] | Span | Annotated[list[Moment], Field(min_length=1)] = Field(
+    refit_every: Literal["auto"] | Span | Annotated[ListOf[Moment], Field(min_length=1)] = Field(
         "auto",
         description="When the scaler is relearned: at each calendar period's start, at the listed "
         "times, or (`auto`) whenever the rows have grown by a tenth.",
@@ -86,7 +87,7 @@ class _ForecastFields(Strict):
 
     weights: Weights = Field("uniform", description="Equal weights, or 1 / distance.")
     aggregation: Aggregation = Field("mean", description="How targets make a prediction.")
-    quantiles: list[Annotated[float, Field(gt=0, lt=1)]] = Field(
+    quantiles: ListOf[Annotated[float, Field(gt=0, lt=1)]] = Field(
         [0.1, 0.5, 0.9], min_length=1, max_length=99, description="The levels to report."
     )
     spacing: Bars = Field(
@@ -165,12 +166,12 @@ class PredictRequest(Strict):
         }
     )
 
-    queries: list[dict[str, Any] | list[Any]] | None = Field(
+    queries: ListOf[DictOf[Any] | ListOf[Any]] | None = Field(
         None,
         description="Objects by feature name, or arrays in feature order. Without them: the "
         "states stored at the latest time at or before `as_of`.",
     )
-    as_of: Moment | list[Moment] | None = Field(
+    as_of: Moment | ListOf[Moment] | None = Field(
         None, description="Use only what was known then: one time, or one per query."
     )
     k: Neighbors | None = Field(None, description="Instead of the model's k.")
@@ -197,7 +198,7 @@ class _Result(BaseModel):
     time: datetime | None = Field(None, description="A stored state's time.")
     entity: str | None = Field(None, description="A stored state's entity.")
     cutoff: datetime | None = Field(None, description="The fold's cutoff; null for the live fold.")
-    ignored_features: list[str] | None = Field(None, description="Constant in the query's fold.")
+    ignored_features: ListOf[str] | None = Field(None, description="Constant in the query's fold.")
     reason: str | None = Field(None, description="Why there is no answer.")
 
 

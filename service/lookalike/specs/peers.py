@@ -14,6 +14,7 @@ from lookalike.specs.distance import (
 )
 from lookalike.specs.models import MAX_FEATURES, Bars, Neighbors
 from lookalike.specs.times import Moment
+from lookalike.specs.validation import DictOf, ListOf
 
 Moments = Literal["mean", "volatility", "covariance"]
 Benchmark = Literal["own", "grand_mean", "zero"]
@@ -47,10 +48,10 @@ _EXAMPLE: dict[str, Any] = {
 
 
 class _Characteristics(Strict):
-    features: list[str] = Field(
+    features: ListOf[str] = Field(
         min_length=1, max_length=MAX_FEATURES, description="The characteristics to compare."
     )
-    lags: dict[str, Bars] = Field({}, description="Read a feature from that many rows earlier.")
+    lags: DictOf[Bars] = Field({}, description="Read a feature from that many rows earlier.")
     within: str | None = Field(
         None, description="Draw peers only from entities with the same value of this column."
     )
@@ -104,7 +105,7 @@ class PeersRequest(PeerModelSpec):
     as_of: Moment | None = Field(
         None, description="Use the latest period at or before this time; by default the last."
     )
-    entities: list[str] | None = Field(
+    entities: ListOf[str] | None = Field(
         None, min_length=1, description="Answer for these only. Their peers may be any entities."
     )
     covariance: bool = Field(False, description="Add the covariance matrix of the results.")
@@ -120,7 +121,7 @@ class PeerStudyRequest(PeerSpec):
 
     model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE | {"k": [10, 5, 20]}]})
 
-    k: Neighbors | Annotated[list[Neighbors], Field(min_length=1, max_length=20)] = Field(
+    k: Neighbors | Annotated[ListOf[Neighbors], Field(min_length=1, max_length=20)] = Field(
         10, description="How many peers. Of a list, the first is reported in full."
     )
     start: Moment | None = Field(
