@@ -120,9 +120,7 @@ class Model:
     def answer(self, *, as_of: TimeLike | None = None) -> forecast.Answer:
         """The stored states' forecasts as a server words them, each with its `neighbors`."""
         arguments = Question.of(None, as_of, None).arguments()
-        answer = forecast.predict(self._state.fitted, *arguments)
-        nearest = forecast.neighbors(self._state.fitted, *arguments).frame["neighbors"]
-        return replace(answer, frame=answer.frame.with_columns(nearest))
+        return forecast.predict_with_neighbors(self._state.fitted, *arguments)
 
     @spelled_out
     def backtest(

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
-from lookalike.specs import backtests, datasets, models, peers, requests, suggestions
+from lookalike.specs import backtests, datasets, distance, models, peers, requests, suggestions
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -28,8 +28,8 @@ class _DistanceKeywords(TypedDict, total=False):
     features: Sequence[str] | None
     lags: Mapping[str, int]
     within: str | None
-    scaler: models.Scaler
-    metric: models.MetricName
+    scaler: distance.Scaler
+    metric: distance.MetricName
     matrix: ArrayLike | None
     feature_weights: Mapping[str, float] | ArrayLike | None
 
