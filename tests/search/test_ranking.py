@@ -12,6 +12,7 @@ from lookalike.errors import DeviceError
 from lookalike.search import Index, Metric, backend, exact
 from lookalike.search.engine import Route
 from lookalike.search.gpu import device_memory
+from lookalike.search.metric import Norm
 from lookalike.search.queries import Found, Queries
 from lookalike.search.space import Space
 from tests.search.reference import HAS_GPU, check, needs_kernels, route_named
@@ -92,10 +93,10 @@ def test_the_self_check_catches_a_device_that_is_off_by_one_bit(monkeypatch):
         engine.rank = ranker(space.rows, space.metric)
         return engine
 
-    backend._self_check(Route("torch", DEVICE, build), manhattan=False)
+    backend._self_check(Route("torch", DEVICE, build), Norm.L2)
     monkeypatch.setattr(device_memory, "fetch", off)
     with pytest.raises(DeviceError, match="self-check"):
-        backend._self_check(Route("torch", DEVICE, build), manhattan=False)
+        backend._self_check(Route("torch", DEVICE, build), Norm.L2)
 
 
 def test_a_dropped_index_frees_both_copies_without_the_collector():

@@ -16,6 +16,7 @@ from triton.compiler import ASTSource  # noqa: E402
 
 from lookalike.search.gpu import ranking  # noqa: E402
 from lookalike.search.gpu.fused import LANES, Shape  # noqa: E402
+from lookalike.search.metric import Norm  # noqa: E402
 
 POINTERS = {
     **dict.fromkeys(["rows", "queries", "tiles", "scores"], "*fp32"),
@@ -63,8 +64,8 @@ def test_the_contract_holds_under_the_interpreter():
 @pytest.mark.parametrize("capability", [80, 90])
 @pytest.mark.parametrize("width", [4, 32, 64, 128, 132])  # One for each way of tiling.
 def test_every_variant_compiles_and_fits(capability, width, tmp_path):
-    for manhattan, (few, lanes) in product([False, True], zip([False, True], LANES, strict=True)):
-        for kernel, options in Shape(width, manhattan, few, lanes).options().items():
+    for norm, (few, lanes) in product(Norm, zip([False, True], LANES, strict=True)):
+        for kernel, options in Shape(width, norm, few, lanes).options().items():
             compiled = compile_for(capability, kernel, options)
             assert spilled_bytes(compiled, tmp_path / "kernel.cubin") <= 512
             assert compiled.metadata.shared <= SHARED_MEMORY
@@ -80,7 +81,7 @@ def test_distances_compile_to_ieee_operations_alone(capability):
 
 def test_no_integer_but_the_stride_selects_a_compiled_kernel():
     """So appended rows recompile nothing, and a compiled kernel may be launched directly."""
-    for kernel, options in Shape(16, False, False, LANES[0]).options().items():
+    for kernel, options in Shape(16, Norm.L2, False, LANES[0]).options().items():
         assert [name for name in options if name.isupper()] == [
             each.name for each in kernel.params if each.is_constexpr
         ]

@@ -14,7 +14,7 @@ from lookalike.runtime import threads
 from lookalike.search import routes
 from lookalike.search.engine import Route
 from lookalike.search.index import Index
-from lookalike.search.metric import Metric
+from lookalike.search.metric import Metric, Norm
 
 ENGINES = ("auto", "simd", "faiss", "torch")
 DEVICES = ("auto", "cpu", "cuda")
@@ -60,8 +60,8 @@ class Backend:
     def start(self) -> None:
         """Probe the device and compile the kernels now, rather than in the first search."""
         self._gpu_routes()
-        for manhattan in (False, True):
-            _self_check(self._cpu, manhattan)
+        for norm in Norm:
+            _self_check(self._cpu, norm)
 
     def status(self) -> Status:
         best = next(iter(self._gpu_routes()), self._cpu)
@@ -116,7 +116,7 @@ class Backend:
             self._note(None, missing, np.inf, log=routes.has_driver())
         for route in [] if missing else routes.on_cuda():
             try:
-                _self_check(route, manhattan=False)
+                _self_check(route, Norm.L2)
                 working.append(route)
             except Exception as error:
                 self._note(route, routes.explain(route, error), np.inf)
@@ -139,12 +139,15 @@ class Pinned:
         raise error
 
 
-def _self_check(route: Route, manhattan: bool) -> None:
+def _self_check(route: Route, norm: Norm) -> None:
     """Twice, as a kernel's first launch takes another path than the rest; and with enough
     neighbours that a device does the ranking too."""
     random = np.random.default_rng(0)
     rows, queries = random.standard_normal((5000, 16)), random.standard_normal((64, 16))
-    metric, hi = Metric("manhattan" if manhattan else "euclidean"), random.integers(5000, size=64)
+    metric, hi = (
+        Metric("manhattan" if norm is Norm.L1 else "euclidean"),
+        random.integers(5000, size=64),
+    )
     expected = Index(rows, metric, Pinned(None)).search(queries, 200, hi=hi)
     index = Index(rows, metric, Pinned(route))
     for k in (10, 200):

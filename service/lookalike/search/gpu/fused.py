@@ -9,15 +9,16 @@ import numpy as np
 import torch
 import triton.language as tl
 
+from lookalike.arrays import Floats, Ints
 from lookalike.runtime.jit import kernel
 from lookalike.search.engine import Proposal, stack, with_spare
 from lookalike.search.gpu import kernels
 from lookalike.search.gpu.device_memory import DeviceRows, fetch
 from lookalike.search.gpu.plain import search_with_topk
 from lookalike.search.gpu.ranking import DeviceRanker
-from lookalike.search.metric import Floats, Integers, Singles
+from lookalike.search.metric import Norm
 from lookalike.search.queries import tile_up
-from lookalike.search.space import Batch, Rounding, Space, float32_rounding
+from lookalike.search.space import Batch, Rounding, Singles, Space, float32_rounding
 
 _QUERY_FIELDS, _TILE_FIELDS = kernels.QUERY_FIELDS.value, kernels.TILE_FIELDS.value
 LANES = (1024, 4096)  # Selection needs a few lanes for each row that it keeps.
@@ -29,20 +30,20 @@ class Shape:
     """Everything that the compiled kernels depend on. The number of rows is no part of it."""
 
     width: int
-    manhattan: bool
+    norm: Norm
     few: bool  # Whether queries are so few that reading the rows is the whole cost.
     lanes: int
 
     @property
     def queries(self) -> int:
         """Per tile. Tiles of wide queries are smaller, to fit registers and shared memory."""
-        if self.few or self.manhattan:
+        if self.few or self.norm is Norm.L1:
             return 16
         return 128 if self.width <= 32 else 64
 
     @property
     def rows(self) -> int:
-        return 128 if self.manhattan else 64
+        return {Norm.L1: 128, Norm.L2: 64}[self.norm]
 
     @property
     def block(self) -> int:
@@ -51,7 +52,7 @@ class Shape:
 
     def options(self, half: Any = tl.bfloat16) -> dict[Any, dict[str, Any]]:
         """Each kernel's compile-time arguments, in their order, and its launch options."""
-        width, rows, manhattan = self.width, self.rows, self.manhattan
+        width, rows, norm = self.width, self.rows, self.norm.value
         # Up to 128 features the queries stay loaded. Past that, smaller steps spill no registers.
         chunk = max(16, self._chunk(64)) if width <= 128 else 32
         picking = {"WIDTH": width, "ROWS": rows, "LANES": self.lanes}
@@ -59,13 +60,13 @@ class Shape:
         own: dict[Any, dict[str, Any]] = {
             kernels.group_minima: {
                 "WIDTH": width, "CHUNK": chunk, "ROWS": rows,
-                "QUERIES": self.queries, "MANHATTAN": manhattan, "HALF": half,
+                "QUERIES": self.queries, "NORM": norm, "HALF": half,
                 "num_warps": 4, "num_stages": 2 if 64 < width <= 128 else 3,
             },
             kernels.pick_groups: picking,
             kernels.score_groups: {
                 "WIDTH": width, "CHUNK": self._chunk(128), "ROWS": rows, "BLOCK": self.block,
-                "MANHATTAN": manhattan,
+                "NORM": norm,
             },
             kernels.pick_rows: picking,
         }  # fmt: skip
@@ -103,23 +104,23 @@ _launcher = cache(_Launcher)
 class FusedEngine:
     def __init__(self, space: Space, device: str) -> None:
         self._width = -(-space.width // 4) * 4  # Rows start on 16 bytes.
-        self._manhattan = space.manhattan
+        self._norm = space.norm
         self._rows = DeviceRows(space, device, self._width)
         self.rank = DeviceRanker(space, self._rows.device, self._rows.workspace)
         self._rounding = float32_rounding(self._width)
-        if not space.manhattan:
+        if space.norm is Norm.L2:
             self._rounding += split_rounding(self._width)
 
     def propose(self, batch: Batch, k: int) -> Proposal:
         count = with_spare(k)
         if count > MAX_CANDIDATES:
-            search = partial(search_with_topk, self._manhattan, self._rows.workspace, count)
+            search = partial(search_with_topk, self._norm, self._rows.workspace, count)
             return self._rows.propose(batch, search)
         return self._rows.propose(batch, partial(self._search, count))
 
     def _search(self, count: int, rows: torch.Tensor, batch: Batch) -> Proposal:
         lanes = LANES[count > LANES[0] // 4]
-        shape = Shape(self._width, self._manhattan, len(batch.lo) <= 32, lanes)
+        shape = Shape(self._width, self._norm, len(batch.lo) <= 32, lanes)
         # Lanes that hold two of the best let a few more under the threshold.
         extra = -lanes * math.log1p(-count / lanes) - count
         room = int(count + extra + 5 * math.sqrt(extra) + 6)
@@ -174,11 +175,11 @@ def split_rounding(width: int) -> float:
 def _write_records(
     points: Singles,
     weights: Singles,
-    groups: Integers,
-    lo: Integers,
-    hi: Integers,
+    groups: Ints,
+    lo: Ints,
+    hi: Ints,
     sizes: Floats,
-    plan: Integers,
+    plan: Ints,
     width: int,
     split: int,
     out: Singles,

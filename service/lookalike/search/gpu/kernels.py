@@ -14,6 +14,9 @@ then its first query, its end, its least lo, greatest hi, greatest lo, least hi 
 import triton
 import triton.language as tl
 
+from lookalike.search.metric import Norm
+
+L1, L2 = tl.constexpr(Norm.L1.value), tl.constexpr(Norm.L2.value)
 INFINITY = tl.constexpr(float("inf"))
 QUERY_FIELDS, TILE_FIELDS = tl.constexpr(4), tl.constexpr(8)
 
@@ -69,14 +72,14 @@ def _manhattan(rows, exist, records, tile, WIDTH: tl.constexpr):
 def _sweep(
     rows, records, tile, start, stop,
     WIDTH: tl.constexpr, CHUNK: tl.constexpr, ROWS: tl.constexpr,
-    MANHATTAN: tl.constexpr, HALF: tl.constexpr, MASKED: tl.constexpr,
+    NORM: tl.constexpr, HALF: tl.constexpr, MASKED: tl.constexpr,
 ):  # fmt: skip
     best = tl.full((ROWS, records.shape[0]), INFINITY, tl.float32)
     lo, hi = _field(records, 0, WIDTH), _field(records, 1, WIDTH)
     for first in range(start, stop, ROWS):
         row = first + tl.arange(0, ROWS)
         values = rows + row.to(tl.int64) * WIDTH
-        if MANHATTAN:
+        if NORM == L1:
             scores = _manhattan(values, row < stop, records, tile, WIDTH)
         else:
             scores = _euclidean(values, row < stop, records, tile, WIDTH, CHUNK, HALF)
@@ -91,7 +94,7 @@ def _sweep(
 def group_minima(
     rows, queries, tiles, groups, scores, stride, depth, tile_count,
     WIDTH: tl.constexpr, CHUNK: tl.constexpr, ROWS: tl.constexpr, QUERIES: tl.constexpr,
-    MANHATTAN: tl.constexpr, HALF: tl.constexpr,
+    NORM: tl.constexpr, HALF: tl.constexpr,
 ):  # fmt: skip
     """One program per band and tile; neighbouring programs read the same rows."""
     tile = tiles + tl.program_id(0) % tile_count * (WIDTH + TILE_FIELDS)
@@ -103,11 +106,11 @@ def group_minima(
         query, end = _field(tile, 0, WIDTH) + tl.arange(0, QUERIES), _field(tile, 1, WIDTH)
         records = queries + query * (WIDTH + QUERY_FIELDS)  # Those past `end` are ignored.
         if start >= _field(tile, 4, WIDTH) and stop <= _field(tile, 5, WIDTH):
-            best = _sweep(rows, records, tile, start, stop, WIDTH, CHUNK, ROWS, MANHATTAN, HALF, 0)
+            best = _sweep(rows, records, tile, start, stop, WIDTH, CHUNK, ROWS, NORM, HALF, 0)
         else:
             stop = tl.minimum(stop, hi)
-            best = _sweep(rows, records, tile, start, stop, WIDTH, CHUNK, ROWS, MANHATTAN, HALF, 1)
-        if not MANHATTAN:
+            best = _sweep(rows, records, tile, start, stop, WIDTH, CHUNK, ROWS, NORM, HALF, 1)
+        if NORM == L2:
             best += tl.load(records + WIDTH + 3)[None, :]
         group = band * ROWS + tl.arange(0, ROWS)
         tl.store(scores + query[None, :] * stride + group[:, None], best, query[None, :] < end)
@@ -172,7 +175,7 @@ def _row_at(place, exists, picked, tile, depth, WIDTH: tl.constexpr, ROWS: tl.co
 def score_groups(
     rows, queries, tiles, groups, scores, stride, depth, room, blocks,
     WIDTH: tl.constexpr, CHUNK: tl.constexpr, ROWS: tl.constexpr, BLOCK: tl.constexpr,
-    MANHATTAN: tl.constexpr,
+    NORM: tl.constexpr,
 ):  # fmt: skip
     """Score every row of the picked groups; `blocks` programs serve a query."""
     query, first = tl.program_id(0) // blocks, tl.program_id(0) % blocks * BLOCK
@@ -190,7 +193,7 @@ def score_groups(
             values = rows + row.to(tl.int64)[:, None] * WIDTH + j
             gaps = tl.load(values, inside[:, None] & (j < WIDTH), 0.0)
             gaps = gaps * tl.load(tile + j, j < WIDTH, 0.0) - tl.load(record + j, j < WIDTH, 0.0)
-            totals += tl.abs(gaps) if MANHATTAN else gaps * gaps
+            totals += tl.abs(gaps) if NORM == L1 else gaps * gaps
         total = tl.where(inside, tl.sum(totals, 1), INFINITY)
         tl.store(scores + query * stride + place, total, place < size)
 

@@ -9,6 +9,7 @@ import torch
 
 from lookalike.search.engine import Proposal, stack, with_spare
 from lookalike.search.gpu.device_memory import DeviceRows
+from lookalike.search.metric import Norm
 from lookalike.search.space import Batch, Rounding, Space, float32_rounding
 
 _MAX_QUERIES = 512
@@ -17,25 +18,23 @@ _CPU_WORKSPACE_BYTES = 1 << 26
 
 class TorchEngine:
     def __init__(self, space: Space, device: str) -> None:
-        self._manhattan = space.manhattan
+        self._norm = space.norm
         self._rows = DeviceRows(space, device, space.width)
         self._workspace = _CPU_WORKSPACE_BYTES if device == "cpu" else self._rows.workspace
 
     def propose(self, batch: Batch, k: int) -> Proposal:
-        search = partial(search_with_topk, self._manhattan, self._workspace, with_spare(k))
+        search = partial(search_with_topk, self._norm, self._workspace, with_spare(k))
         return self._rows.propose(batch, search)
 
 
 def search_with_topk(
-    manhattan: bool, workspace: int, count: int, rows: torch.Tensor, batch: Batch
+    norm: Norm, workspace: int, count: int, rows: torch.Tensor, batch: Batch
 ) -> Proposal:
     chunks = batch.chunks(max(1, min(_MAX_QUERIES, workspace // (128 * count))))
-    return stack([_best(manhattan, workspace, count, rows, some) for some in chunks])
+    return stack([_best(norm, workspace, count, rows, some) for some in chunks])
 
 
-def _best(
-    manhattan: bool, workspace: int, count: int, rows: torch.Tensor, batch: Batch
-) -> Proposal:
+def _best(norm: Norm, workspace: int, count: int, rows: torch.Tensor, batch: Batch) -> Proposal:
     points, weights, lo, hi = (
         torch.tensor(values, device=rows.device)
         for values in (
@@ -51,7 +50,7 @@ def _best(
     step = max(1, workspace // (24 * (len(points) + 2 * rows.shape[1])))
     for start in range(int(batch.lo.min()), last := int(batch.hi.max()), step):
         stop = min(start + step, last)
-        scores = _score(manhattan, rows[start:stop].double(), points.double(), weights.double())
+        scores = _score(norm, rows[start:stop].double(), points.double(), weights.double())
         if start < batch.lo.max() or stop > batch.hi.min():
             numbers = torch.arange(start, stop, device=rows.device)
             scores.masked_fill_((numbers < lo) | (numbers >= hi), torch.inf)
@@ -59,15 +58,15 @@ def _best(
         best, kept = torch.cat([best, top], 1).topk(count, largest=False, sorted=False)
         ids = torch.cat([ids, places + start], 1).gather(1, kept)
     ids = ids.masked_fill_(best == torch.inf, -1).int()
-    floors = best.amax(1).cpu().numpy() + (0 if manhattan else batch.sizes)
+    floors = best.amax(1).cpu().numpy() + (batch.sizes if norm is Norm.L2 else 0)
     return Proposal(ids.cpu().numpy(), floors, Rounding(float32_rounding(rows.shape[1]) * 2.0**-29))
 
 
 def _score(
-    manhattan: bool, rows: torch.Tensor, points: torch.Tensor, weights: torch.Tensor
+    norm: Norm, rows: torch.Tensor, points: torch.Tensor, weights: torch.Tensor
 ) -> torch.Tensor:
     """Shape (queries, rows). A Euclidean score still lacks the query's size."""
-    if not manhattan:
+    if norm is Norm.L2:
         factors = torch.cat([weights * weights, -2 * weights * points], 1)
         return factors @ torch.cat([rows * rows, rows], 1).T
     scores = rows.new_zeros(len(points), len(rows))

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from lookalike.search import exact
 from lookalike.search.gpu import device_memory
+from lookalike.search.gpu.kernels import L1
 from lookalike.search.queries import Found, Queries
 from lookalike.search.space import Space
 
@@ -23,12 +24,10 @@ OPTIONS = {"BLOCK": 128, "enable_fp_fusion": False}
 _BYTES_PER_CANDIDATE = 64  # Its row and distance, and both sorts' results and scratch.
 
 
-@triton.jit(
-    do_not_specialize=["count", "room", "features", "columns", "mixed", "manhattan", "halved"]
-)
+@triton.jit(do_not_specialize=["count", "room", "features", "columns", "mixed", "norm", "halved"])
 def measure(
     originals, points, factors, scale_ids, candidates, distances,
-    count, room, features, columns, mixed, manhattan, halved, BLOCK: tl.constexpr,
+    count, room, features, columns, mixed, norm, halved, BLOCK: tl.constexpr,
 ):  # fmt: skip
     """One thread per candidate. `factors` are the mix or the scales; an unused place gets NaN."""
     place = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
@@ -45,9 +44,9 @@ def measure(
                 gap += (tl.load(values + j) - tl.load(point + j)) * factor
         else:
             gap = (tl.load(values + column) - tl.load(point + column)) * tl.load(scale + column)
-        total += tl.where(manhattan != 0, tl.abs(gap), gap * gap)
+        total += tl.where(norm == L1, tl.abs(gap), gap * gap)
     total = tl.where(total == total, total, float("inf"))
-    total = tl.where(manhattan != 0, total, tl.where(halved != 0, 0.5 * total, tl.sqrt(total)))
+    total = tl.where(norm == L1, total, tl.where(halved != 0, 0.5 * total, tl.sqrt(total)))
     tl.store(distances + place, tl.where(row < 0, float("nan"), total), place < count)
 
 
@@ -94,7 +93,7 @@ class DeviceRanker:
         asked = send(points), send(factors), send(queries.scale_ids)
         listed = send(candidates).sort().values  # So that a stable sort leaves ties in row order.
         distances = torch.empty_like(listed, dtype=torch.float64)
-        flags = metric.mix is not None, metric.kind == "manhattan", metric.kind == "half_squared"
+        flags = metric.mix is not None, metric.norm, metric.kind == "half_squared"
         sizes = listed.numel(), listed.shape[1], points.shape[1], factors.shape[1]
         measure[-(-listed.numel() // OPTIONS["BLOCK"]),](
             self._originals, *asked, listed, distances, *sizes, *map(int, flags), **OPTIONS
