@@ -16,11 +16,10 @@ from sklearn.preprocessing import StandardScaler
 from lookalike import forecast
 from lookalike.backtest import chunks
 from lookalike.errors import InvalidInputError
-from lookalike.runtime.cache import Cache
 from lookalike.runtime.runner import CancelledError, LocalRunner
 from tests import naive
 from tests.backtest.runs import HORIZON, SERIES, run, series
-from tests.forecast.cases import BACKEND, FEATURES, FORWARD, day, days, fit, panel, random_spec
+from tests.forecast.cases import FEATURES, FORWARD, day, days, fit, panel, random_spec
 from tests.forecast.test_no_look_ahead import known_by
 
 GRID = {"k": [1, 2, 6], "weights": ["uniform", "distance"], "scaler": ["minmax", "quantile"]}
@@ -152,7 +151,7 @@ class Elsewhere:
 
     def map(self, function, shared, chunks):
         function, rebuild = pickle.loads(pickle.dumps((function, shared.rebuild)))
-        value = rebuild(BACKEND, Cache())
+        value = rebuild()
         return (pickle.loads(pickle.dumps(function(value, chunk))) for chunk in chunks)
 
 

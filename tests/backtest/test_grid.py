@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from lookalike.backtest import walk as walking
+from lookalike.backtest import walk
 from lookalike.errors import InvalidInputError
 from lookalike.specs.backtests import BacktestRequest
 from lookalike.specs.models import RefitRequest
@@ -69,8 +69,8 @@ def test_the_winning_spec_can_be_sent_to_refit():
 
 
 def test_every_k_and_weighting_shares_one_search(monkeypatch):
-    searched, find = [], walking.forecast.find
-    monkeypatch.setattr(walking.forecast, "find", lambda *a: searched.append(a[2]) or find(*a))
+    searched, find = [], walk.forecast.find
+    monkeypatch.setattr(walk.forecast, "find", lambda *a: searched.append(a[2]) or find(*a))
     grid = {"k": [5, 70, 10], "weights": ["uniform", "distance"]}
     run(fit(series(), **SERIES), start=START, grid=grid)
     assert searched == [70]

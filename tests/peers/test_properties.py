@@ -10,10 +10,9 @@ from lookalike import peers
 from lookalike.features.ranks import rank_in_place
 from lookalike.peers import demo
 from lookalike.runtime import threads
-from lookalike.runtime.cache import Cache
 from lookalike.runtime.runner import CancelledError, LocalRunner
 from lookalike.search import Backend
-from tests.peers.panels import BACKEND, at, study, untidy
+from tests.peers.panels import at, study, untidy
 
 DEFAULTS = {"window": None, "min_periods": 5}
 
@@ -134,7 +133,7 @@ def test_a_study_reports_progress_stops_when_told_and_runs_from_pickles():
             function, rebuild, chunks = pickle.loads(
                 pickle.dumps((function, shared.rebuild, chunks))
             )
-            value = rebuild(BACKEND, Cache())
+            value = rebuild()
             return (pickle.loads(pickle.dumps(function(value, chunk))) for chunk in chunks)
 
     frame, shares = untidy(), []

@@ -10,7 +10,7 @@ from lookalike.peers import demo
 from lookalike.runtime.cache import Cache
 from lookalike.runtime.runner import LocalRunner
 from lookalike.search import Backend, Index, Metric
-from lookalike.search.cpu.mutual import Mutual
+from lookalike.search.cpu.self_join import SelfJoin
 from lookalike.specs.backtests import BacktestRequest
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.models import ModelSpec, States
@@ -54,8 +54,8 @@ def _peers(backend: Backend) -> None:
 
 
 def _large_searches() -> None:
-    """The least work for which the CPU engine builds its k-d tree, and scores pairs mutually."""
+    """The least work for which the CPU engine builds its k-d tree, and runs a self-join."""
     rows, simd = np.random.default_rng(0).standard_normal((2000, 24)), Backend("simd")
-    for width, backend in ((2, simd), (24, Mutual(simd, len(rows), 5))):
+    for width, backend in ((2, simd), (24, SelfJoin(simd, len(rows), 5))):
         some = np.ascontiguousarray(rows[:, :width])
         Index(some, Metric("euclidean"), backend).search(some, 5)

@@ -1,5 +1,6 @@
 """How well forecasts ordered the entities at each time: rank correlations and deciles."""
 
+import numpy as np
 import polars as pl
 
 from lookalike.frames.series import as_keys
@@ -56,17 +57,16 @@ def panel(rows: pl.DataFrame, classes: Classes | None, overlap: int) -> Panel | 
         frame.filter(pl.col("size") >= _DECILES)
         .group_by("time", "decile", maintain_order=True)
         .agg(pl.col("outcome").mean())
-        .group_by("decile")
-        .agg(pl.col("outcome").mean())
-        .sort("decile")
     )
+    # Summed in order of time: polars would add up its threads' parts as they finish.
+    counts, sums = (np.bincount(deciles["decile"], by) for by in (None, deciles["outcome"]))
     return Panel(
         times=times.height,
         rank_ic=ic,
         rank_ic_t=ic_t,
         decile_spread=spread,
         decile_spread_t=spread_t,
-        deciles=deciles["outcome"].to_list() if deciles.height == _DECILES else [],
+        deciles=(sums / counts).tolist() if np.count_nonzero(counts) == _DECILES else [],
     )
 
 

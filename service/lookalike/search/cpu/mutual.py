@@ -1,3 +1,0 @@
-from lookalike.search.cpu.self_join import SelfJoin
-
-Mutual = SelfJoin
