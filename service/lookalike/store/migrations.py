@@ -1,0 +1,8 @@
+"""Earlier formats' specs, with each default that has since changed written out."""
+
+from typing import Any
+
+
+def pin_format_1(spec: dict[str, Any], summary: dict[str, Any]) -> dict[str, Any]:
+    """`summary` is what the version's fit, or a backtest's result, says of the same spec."""
+    return spec | {"features": spec.get("features") or summary["features"]}
