@@ -25,9 +25,9 @@ from pydantic import BaseModel
 
 from lookalike import errors
 from lookalike.frames import Output
-from lookalike.specs.keywords import spelled_out
 from lookalike.specs.names import check_name
 from lookalike.specs.replies import PROBLEM, Problem
+from lookalike.specs.signatures import spelled_out
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -27,12 +27,12 @@ from lookalike.specs.keywords import (
     ReadKeywords,
     RefitKeywords,
     TimeLike,
-    spelled_out,
 )
 from lookalike.specs.models import FitSummary, ModelSpec, RefitRequest
 from lookalike.specs.replies import Merged
 from lookalike.specs.requests import AppendOptions, Page
 from lookalike.specs.settings import Compute
+from lookalike.specs.signatures import spelled_out
 from lookalike.specs.validation import parse
 
 shared_backend = functools.cache(Backend)  # models share the process's probe of the device

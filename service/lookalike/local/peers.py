@@ -21,7 +21,6 @@ from lookalike.specs.keywords import (
     ReadKeywords,
     StudyKeywords,
     TimeLike,
-    spelled_out,
 )
 from lookalike.specs.peers import (
     Estimator,
@@ -32,6 +31,7 @@ from lookalike.specs.peers import (
     PeerStudyResult,
 )
 from lookalike.specs.settings import Compute
+from lookalike.specs.signatures import spelled_out
 from lookalike.specs.validation import parse
 
 

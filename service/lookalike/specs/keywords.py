@@ -3,19 +3,16 @@
 A type here says what a caller may pass. Defaults, bounds and meanings stay with the specs.
 """
 
-import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, timedelta
-from typing import Any, Literal, TypedDict, TypeVar, Unpack, get_args, get_origin
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
 from lookalike.specs import backtests, datasets, distance, models, peers, requests, suggestions
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 TimeLike = str | date | np.datetime64
 AsOf = TimeLike | Iterable[TimeLike] | None  # one time, or one per query
@@ -138,24 +135,3 @@ SPECS: dict[type, type[BaseModel]] = {
     AppendKeywords: requests.AppendOptions,
     SuggestionKeywords: suggestions.SuggestionRequest,
 }
-
-
-def spelled_out(function: F) -> F:
-    """Make `help` and `inspect.signature` list the keywords behind `**name: Unpack[...]`."""
-    signature = inspect.signature(function)
-    *named, rest = signature.parameters.values()
-    if get_origin(rest.annotation) is not Unpack:
-        return function
-    [keywords] = get_args(rest.annotation)
-    fields = SPECS[keywords].model_fields
-    listed = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=... if fields[name].is_required() else fields[name].default,
-            annotation=annotation,
-        )
-        for name, annotation in keywords.__annotations__.items()
-    ]
-    vars(function)["__signature__"] = signature.replace(parameters=[*named, *listed])
-    return function
