@@ -49,9 +49,9 @@ def test_a_stored_target_can_be_forecast_from_market_states(run):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("", "--horizon 21"),
+        ("", "such as --horizon"),
         ("--horizon 5 --target Volume", "name the --features"),
-        ("--horizon 5 --target Volume --features Close", "give `target_timing`"),
+        ("--horizon 5 --target Volume --features Close", "give --target-timing"),
         ("--horizon 5 --grid 10,50", "as in k=10,50"),
         ("--horizon 5 --grid scalar=none", "did you mean 'scaler'"),
         ("--horizon 5 --grid k=ten", "valid integer"),

@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 
 import numba
@@ -6,9 +7,11 @@ import polars as pl
 import pytest
 
 from lookalike import Model
-from lookalike.cli import compiling, main
-from lookalike.cli.options import READ_FLAGS
+from lookalike.cli import advice, compiling, main
+from lookalike.cli.options import MODEL_FLAGS, PEER_FLAGS, READ_FLAGS, STATE_FLAGS
 from lookalike.specs.datasets import ReadOptions
+from lookalike.specs.models import ModelSpec, States
+from lookalike.specs.peers import PeerSpec
 from tests.bars import STATES, bars
 
 
@@ -88,7 +91,7 @@ def test_a_panel_gets_a_line_per_entity(run, target):
         ("forecast bars.csv --horizon 5 --as-of soon", "'soon'"),
         ("forecast bars.csv --horizon 5 --as-of 2015-01-03", "no forecast"),
         ("forecast bars.csv --horizon 5 --as-of 1900-01-01", "2015-01-01"),
-        ("forecast bars.csv --horizon 5 --date-order myd", "date_order"),
+        ("forecast bars.csv --horizon 5 --date-order myd", "--date-order: "),
         ("serve --engine tpu", "--engine"),
         ("serve --engine simd --device cuda", "CPU only"),
         ("serve --data-dir bars.csv", "data directory"),
@@ -109,8 +112,66 @@ def test_a_taken_port_or_directory_stops_the_server_with_one_line(run, server, m
     assert run("backup copy --data-dir data")[0] == 0
 
 
-def test_every_read_option_has_a_flag():
+def test_every_field_that_a_message_may_name_has_a_flag():
     assert READ_FLAGS.keys() == ReadOptions.model_fields.keys()
+    assert PEER_FLAGS.keys() == PeerSpec.model_fields.keys()
+    assert STATE_FLAGS.keys() == States.model_fields.keys()
+    unflagged = ModelSpec.model_fields.keys() - MODEL_FLAGS.keys()
+    assert unflagged == {"dataset", "states", "missing"}
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        ("give `target_timing`: 'forward'", "give --target-timing: 'forward'"),
+        ("give `states.volume`.", "give --volume."),
+        ("set `missing` to 'median'", "set --incomplete to 'median'"),
+        ("give decimal=',' or missing=NA", "give --decimal ',' or --missing NA"),
+        (
+            "There is no column 'table=1 `time`'; a row's `time`",
+            "There is no column 'table=1 `time`'; a row's --time",
+        ),
+        ("k=5 needs `queries`", "k=5 needs `queries`"),
+    ],
+)
+def test_messages_name_the_commands_own_flags(message, shown):
+    advice.flags.set({*MODEL_FLAGS, *READ_FLAGS})
+    assert advice.as_flags(message) == shown
+
+
+def test_forecast_takes_the_model_flags_of_backtest(run):
+    frame = bars().with_columns(Move=pl.col("Close").pct_change())
+    frame.write_csv("own.csv")
+    spec = {"features": ["Close", "Volume"], "target": "Move", "target_timing": "trailing"}
+    spec |= {
+        "horizon": 1,
+        "k": 9,
+        "lags": {"Volume": 2},
+        "window": "1y",
+        "matrix": [[2, 1], [1, 2]],
+    }
+    model = Model(**spec, feature_weights={"Close": 2}, quantiles=[0.25, 0.75]).fit(
+        frame, time="Date"
+    )
+    flags = (
+        "own.csv --features Close,Volume --target Move --target-timing trailing --horizon 1 -k 9 "
+        "--lags Volume=2 --window 1y --matrix 2,1;1,2 --feature-weights Close=2 --quantiles .25,.75"
+    )
+    [result] = json.loads(run(f"forecast {flags} --json")[1])["results"]
+    assert result["prediction"] == model.predict()["prediction"][0]
+    assert json.loads(run(f"backtest {flags} --json")[1])["rmse"] == model.backtest().result.rmse
+    out = run(f"forecast {flags}")[1]
+    assert f"{model.summary.live_rows} of 700 rows can be neighbours; 2 lack a feature" in out
+    assert "only from the last 1y of history" in out
+
+
+def test_bars_are_called_what_they_are(run):
+    bars().filter(pl.col("Date").dt.weekday() < 6).write_csv("stock.csv")
+    out = run("forecast stock.csv --horizon 21 -k 7 --target volatility")[1]
+    daily, yearly = map(float, re.search(r"([\d.]+)% a day, (\d+)% a year", out).groups())
+    assert yearly == pytest.approx(daily * 252**0.5, abs=0.6)
+    assert "Next 21 trading days after 2016-11-30" in out
+    assert "--horizon 30 for the next 30 days" in run("forecast bars.csv")[2]
 
 
 def test_compiling_is_announced_once_and_only_when_it_happens(capsys):

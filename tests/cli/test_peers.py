@@ -56,7 +56,7 @@ def test_the_demo_is_labelled_synthetic(command):
 @pytest.mark.parametrize(
     ("line", "said"),
     [
-        ("peers panel.csv --features size --returns return", "returns_timing"),
+        ("peers panel.csv --features size --returns return", "Give --returns-timing"),
         ("peers panel.csv --demo", "either a FILE or --demo"),
         (f"peers {FLAGS} --lags size", "has no '='"),
         (f"peers {FLAGS} --covariance panel.csv", "would replace the data"),

@@ -5,7 +5,7 @@ import sys
 import typer
 
 import lookalike
-from lookalike.cli import commands
+from lookalike.cli import advice, commands
 from lookalike.errors import LookalikeError
 
 COMMANDS = (
@@ -36,11 +36,13 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: bool = typer.Option(
         False, "--version", callback=_show_version, is_eager=True, help="Show the version."
     ),
 ) -> None:
-    pass
+    command = getattr(context.command, "commands", {})[context.invoked_subcommand]
+    advice.flags.set({parameter.name for parameter in command.params})
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -49,7 +51,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         sys.exit(app(arguments, prog_name="lookalike", standalone_mode=False) or 0)
     except LookalikeError as error:
-        _fail(str(error), 1)
+        _fail(advice.as_flags(str(error)), 1)
     except typer.TyperException as error:
         _fail(f"{error.format_message()} See --help.", 2)
 

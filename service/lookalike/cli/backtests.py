@@ -2,13 +2,10 @@
 
 from typing import Any
 
-from rich.progress import Progress
-
 from lookalike.cli import compiling
 from lookalike.cli.inputs import Source
 from lookalike.cli.plain_text import printable
 from lookalike.cli.rich_text import as_grid, new_console, show_verdict
-from lookalike.local.model import Model
 from lookalike.report import backtest_tables
 from lookalike.report.results import Results
 from lookalike.specs.backtests import BacktestResult
@@ -17,29 +14,25 @@ _CANDIDATES_SHOWN = 10
 
 
 def run(
-    source: Source, request: dict[str, Any], where: dict[str, Any], scheduler: str | None
+    source: Source,
+    where: dict[str, Any],
+    request: dict[str, Any],
+    scheduler: str | None,
+    as_json: bool,
 ) -> Results[BacktestResult]:
-    """With a progress bar on stderr, if that is a terminal."""
-    console = new_console(stderr=True)
-    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
-    with compiling.announced(), bar:
-        task = bar.add_task("Backtesting", total=1)
-        model = Model(**source.spec, **where).fit(source.table)
-        return model.backtest(
-            progress=lambda share: bar.update(task, completed=share), scheduler=scheduler, **request
-        )
+    with compiling.announced():
+        model = source.fit(where)
+        done = model.backtest(scheduler=scheduler, **request)
+    if as_json:
+        print(done.result.model_dump_json(indent=2))
+    else:
+        _summarise(source.describe(model), done.result)
+    return done
 
 
-def summarise(source: Source, result: BacktestResult) -> None:
+def _summarise(preamble: list[str], result: BacktestResult) -> None:
     console = new_console()
-    taken = ", ".join(f"{role} {name!r}" for role, name in source.columns.items() if name)
-    for line in (
-        f"Read {source.table.frame.height:,} rows: {taken}.",
-        *source.table.notes,
-        f"Target: {result.target}. Features: {', '.join(result.features)}.",
-        backtest_tables.scope(result),
-    ):
-        console.print(printable(line))
+    console.print(*preamble, printable(backtest_tables.scope(result)), sep="\n")
     console.print(as_grid(backtest_tables.comparison(result)))
     if result.panel:
         console.print(as_grid(backtest_tables.ranking(result)))

@@ -1,55 +1,31 @@
-"""A file and the text of flags to a table, and the keywords of a model."""
+"""A file and the model flags to a table and the keywords of a `Model`."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from lookalike import frames, tables
-from lookalike.cli.options import given
-from lookalike.errors import InvalidInputError, listed, quoted
+from lookalike.cli.advice import as_flags
+from lookalike.cli.options import STATE_FLAGS, given
+from lookalike.cli.plain_text import printable
+from lookalike.cli.values import pair, typed, whole
+from lookalike.errors import InvalidInputError, quoted
 from lookalike.features.states import TARGETS
 from lookalike.features.suggestions import suggest
+from lookalike.local.model import Model
+from lookalike.report import settings
+from lookalike.report.units import Cadence
 from lookalike.search import Backend
 from lookalike.specs.backtests import BacktestRequest, Grid
 from lookalike.specs.datasets import ReadOptions
-from lookalike.specs.suggestions import Suggestion, SuggestionRequest
+from lookalike.specs.suggestions import SuggestionRequest
 from lookalike.specs.validation import parse, unknown
 from lookalike.tables.table import split_list
 
-
-@dataclass(frozen=True)
-class Market:
-    table: tables.Table
-    columns: tables.MarketColumns
-    suggestion: Suggestion
-
-
-def read_prices(
-    file: Path,
-    reading: dict[str, Any],
-    price: str | None,
-    volume: str | None,
-    as_of: str | None = None,
-) -> Market:
-    """Columns that the user did not name are found by their usual names."""
-    table, found = tables.read_market_file(frames.read_path(file), parse(ReadOptions, reading))
-    asked = parse(SuggestionRequest, {"price": price, "volume": volume, "as_of": as_of or None})
-    suggestion = suggest(table, asked, "--price")
-    if empty := table.frame[suggestion.states.price].null_count():
-        table = replace(table, notes=(*table.notes, f"Rows without a price, left out: {empty:,}."))
-    return Market(table, replace(found, **dict(suggestion.states)), suggestion)
-
-
-def price_spec(market: Market, target: str, features: str | None) -> dict[str, Any]:
-    """`target` is `return`, `volatility` or `direction`; `features` is comma-separated."""
-    targets = [name.removeprefix("forward_") for name in TARGETS]
-    if (target := target.removeprefix("forward_")) not in targets:
-        raise InvalidInputError(f"--target {target[:40]!r} is unknown; use {listed(targets)}.")
-    return {
-        **market.suggestion.model_dump(),
-        "target": f"forward_{target}",
-        "features": split_list(features) or market.suggestion.features,
-    }
+_EXPLAINED = ("window", "lags", "embargo")  # the settings that are easily misread
 
 
 @dataclass(frozen=True)
@@ -58,28 +34,67 @@ class Source:
     spec: dict[str, Any]
     columns: dict[str, str | None]  # by role: those that were taken, named by the user or not
 
+    def fit(self, where: dict[str, Any]) -> Model:
+        return Model(**self.spec, **where).fit(self.table)
 
-def read_source(
-    file: Path,
-    reading: dict[str, Any],
-    price: str | None,
-    volume: str | None,
-    target: str,
-    features: str | None,
-    fields: dict[str, Any],
+    def bars(self, until: datetime) -> Cadence:
+        rows = self._keys()
+        return Cadence.of(*rows.filter(rows.to_series() <= until))
+
+    def bars_by_entity(self, until: datetime) -> dict[str, Cadence]:
+        """A coin and a stock differ in how many bars make a year."""
+        rows = self._keys()
+        parts = rows.filter(rows.to_series() <= until).partition_by(rows.columns[1], as_dict=True)
+        return {name: Cadence.of(part.to_series()) for (name,), part in parts.items()}
+
+    def _keys(self) -> pl.DataFrame:
+        frame, price = self.table.frame, self.columns.get("price")
+        keys = frame[self.table.key]
+        return keys.filter(frame[price].is_not_null()) if price else keys
+
+    def describe(self, model: Model) -> list[str]:
+        """What was read, what was made of it, and what was left out."""
+        taken = ", ".join(f"{role} {name!r}" for role, name in self.columns.items() if name)
+        explained = settings.of_model(model.spec, model.summary, Cadence.of(*self._keys()))
+        lines = [
+            f"Read {self.table.frame.height:,} rows: {taken}.",
+            *self.table.notes,
+            f"Features: {', '.join(model.summary.features)}.",
+            settings.rows_left_out(model.summary),
+            *(explained[name] for name in _EXPLAINED if name in explained),
+        ]
+        return [printable(as_flags(line)) for line in lines]
+
+
+def read(
+    file: Path, reading: dict[str, Any], flags: dict[str, Any], as_of: str | None = None
 ) -> Source:
-    """A target is derived from prices unless it is given a timing, or has no derived name."""
-    fields = typed(fields)
-    derived = f"forward_{target.removeprefix('forward_')}" in TARGETS
-    if derived and fields.keys().isdisjoint({"target_timing", "label_time"}):
-        market = read_prices(file, reading, price, volume)
-        spec = price_spec(market, target, features) | fields
-    elif price or volume:
-        market = read_prices(file, reading, price, volume)
-        spec = price_spec(market, "return", features) | fields | {"target": target}
-    else:
-        return _plain(file, reading, target, split_list(features), fields)
-    return Source(market.table, spec, asdict(market.columns))
+    """Columns that the user did not name are found by their usual names.
+
+    A target is derived from prices unless it is given a timing, or has no derived name.
+    """
+    spec = typed({"missing" if name == "incomplete" else name: one for name, one in flags.items()})
+    states = {name: spec.pop(name) for name in STATE_FLAGS if name in spec}
+    target = spec.setdefault("target", "return")
+    derived = f"forward_{target.removeprefix('forward_')}"
+    if from_prices := derived in TARGETS and spec.keys().isdisjoint(
+        {"target_timing", "label_time"}
+    ):
+        spec["target"] = derived
+    elif not (states or "features" in spec):
+        raise InvalidInputError(
+            f"With the column {quoted(target)} as --target, name the --features too, or a --price "
+            "to derive them from. From prices, --target is return, volatility or direction."
+        )
+    table, found = tables.read_market_file(frames.read_path(file), parse(ReadOptions, reading))
+    if spec.keys().isdisjoint({"horizon", "label_time"}):
+        bars = Cadence.of(*(table.frame[name] for name in table.key))
+        raise InvalidInputError(
+            f"Say how far ahead to forecast, such as --horizon {bars.horizon} for the "
+            f"{bars.next(bars.horizon)}."
+        )
+    source = Source(table, spec, {"time": found.time, "entity": found.entity})
+    return _with_states(source, states, as_of) if from_prices or states else source
 
 
 def backtest_request(start: str | None, end: str | None, grid: list[str]) -> dict[str, Any]:
@@ -94,19 +109,6 @@ def backtest_request(start: str | None, end: str | None, grid: list[str]) -> dic
     return dict(parse(BacktestRequest, given(start=start, end=end, grid=lists or None)))
 
 
-def _plain(
-    file: Path, reading: dict[str, Any], target: str, features: list[str], fields: dict[str, Any]
-) -> Source:
-    if not features:
-        raise InvalidInputError(
-            f"With the column {quoted(target)} as --target, name the --features too, or a --price "
-            "to derive them from. From prices, --target is return, volatility or direction."
-        )
-    spec = {"target": target, "features": features, **fields}
-    table, found = tables.read_market_file(frames.read_path(file), parse(ReadOptions, reading))
-    return Source(table, spec, {"time": found.time, "entity": found.entity})
-
-
 def compute(engine: str | None, device: str | None) -> dict[str, Any]:
     """The keywords that say where to search, refused as `serve` refuses them."""
     where = given(engine=engine, device=device)
@@ -114,27 +116,10 @@ def compute(engine: str | None, device: str | None) -> dict[str, Any]:
     return where
 
 
-def typed(fields: dict[str, Any]) -> dict[str, Any]:
-    """With `horizon` and `lags` as the specs take them."""
-    changed = dict(fields)
-    if "horizon" in fields:
-        changed["horizon"] = whole(fields["horizon"])
-    if "lags" in fields:
-        pairs = (pair(item, "--lags", "infl=1") for item in split_list(fields["lags"]))
-        changed["lags"] = {name: whole(rows) for name, rows in pairs}
-    return changed
-
-
-def pair(item: str, flag: str, example: str) -> tuple[str, str]:
-    name, sign, value = item.partition("=")
-    if not sign:
-        raise InvalidInputError(f"{flag} {quoted(item)} has no '='; write it as in {example}.")
-    return name.strip(), value.strip()
-
-
-def whole(text: str) -> int | str:
-    """Any other text is left for the spec to explain."""
-    try:
-        return int(text)
-    except ValueError:
-        return text
+def _with_states(source: Source, named: dict[str, Any], as_of: str | None) -> Source:
+    table = source.table
+    suggestion = suggest(table, parse(SuggestionRequest, {**named, "as_of": as_of or None}))
+    if empty := table.frame[suggestion.states.price].null_count():
+        table = replace(table, notes=(*table.notes, f"Rows without a price, left out: {empty:,}."))
+    columns = source.columns | dict(suggestion.states)
+    return Source(table, suggestion.model_dump() | source.spec, columns)

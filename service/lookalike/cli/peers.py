@@ -5,14 +5,17 @@ from typing import Any
 
 from lookalike import frames, tables
 from lookalike.cli import compiling, saving
-from lookalike.cli.inputs import compute, typed, whole
+from lookalike.cli.advice import as_flags
+from lookalike.cli.inputs import compute
 from lookalike.cli.plain_text import aligned, printable
 from lookalike.cli.rich_text import as_grid, new_console, show_verdict
+from lookalike.cli.values import typed, whole
 from lookalike.errors import InvalidInputError
 from lookalike.frames import peers as peer_frames
 from lookalike.local.peers import Peers
 from lookalike.peers import PeerAnswer, demo
 from lookalike.report import peer_tables, words
+from lookalike.report.units import Cadence
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.peers import (
     Coverage,
@@ -62,7 +65,6 @@ def through_time(flags: dict[str, Any]) -> None:
 def _request(kind: type[PeerSpec], flags: dict[str, Any]) -> dict[str, Any]:
     """The fields that were given, checked before the file is read."""
     fields = typed({name: value for name, value in flags.items() if name in kind.model_fields})
-    fields |= {name: split_list(flags[name]) for name in ("features", "entities") if name in flags}
     fields = (demo.SPEC if flags["demo"] else {}) | fields
     parse(kind, fields)
     return fields
@@ -86,12 +88,13 @@ def _table(flags: dict[str, Any]) -> tables.Table:
 
 def _estimates(table: Table, answer: PeerAnswer) -> str:
     summary, results = answer.summary, answer.frame.to_dicts()
+    period = Cadence.per(summary.periods_per_year).name.replace("bar", "period")
     header = ("Entity", "Mean", "Volatility", "Own mean", "Own vol.")
     figures = aligned(header, [_estimate(result) for result in results])
     peers = ["Nearest peers", *(printable(_nearest(result)) for result in results)]
     lines = [
         _read(table),
-        f"Estimates per period at {words.moment(summary.time)}, from {summary.k} peers' last "
+        f"Estimates per {period} at {words.moment(summary.time)}, from {summary.k} peers' last "
         f"{summary.window:,} returns",
         "",
         *map("   ".join, zip(figures, peers, strict=True)),
@@ -125,7 +128,9 @@ def _estimate(result: dict[str, Any]) -> list[str]:
 
 def _nearest(result: dict[str, Any]) -> str:
     names = ", ".join(peer["entity"] for peer in result["peers"][:_PEERS_SHOWN])
-    return result["reason"] or names + ", ..." * (len(result["peers"]) > _PEERS_SHOWN)
+    return as_flags(result["reason"] or "") or names + ", ..." * (
+        len(result["peers"]) > _PEERS_SHOWN
+    )
 
 
 def _coverage(counts: Coverage) -> str:

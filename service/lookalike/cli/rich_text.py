@@ -5,6 +5,7 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
+from lookalike.cli.advice import as_flags
 from lookalike.cli.plain_text import printable
 from lookalike.report.page import Cell, TextTable
 from lookalike.specs.backtests import Verdict
@@ -12,8 +13,8 @@ from lookalike.specs.backtests import Verdict
 _STYLES = {"good": "green", "bad": "red", "": ""}
 
 
-def new_console(stderr: bool = False) -> Console:
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+def new_console() -> Console:
+    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def as_grid(table: TextTable, most: int | None = None) -> rich.table.Table:
@@ -33,4 +34,4 @@ def as_grid(table: TextTable, most: int | None = None) -> rich.table.Table:
 def show_verdict(console: Console, verdict: Verdict) -> None:
     console.print(verdict.headline, style="bold")
     for finding in verdict.findings:
-        console.print(f"- {finding}")
+        console.print(f"- {as_flags(finding)}")

@@ -7,6 +7,7 @@ import polars as pl
 
 from lookalike import frames
 from lookalike.client.calls import Call, Options, Steps, json_call, path_of, send
+from lookalike.report.progress import shown
 from lookalike.report.results import Results
 from lookalike.specs.backtests import BacktestRequest, BacktestResult
 from lookalike.specs.jobs import Job, JobInfo
@@ -27,7 +28,7 @@ def backtest(
     /,
     name: str,
     *,
-    progress: Progress | None = None,
+    progress: Progress | bool | None = None,
     version: int | None = None,
     **fields: Unpack[BacktestKeywords],
 ) -> Steps[Results[BacktestResult]]:
@@ -41,7 +42,7 @@ def peer_study(
     /,
     name: str,
     *,
-    progress: Progress | None = None,
+    progress: Progress | bool | None = None,
     **fields: Unpack[StudyKeywords],
 ) -> Steps[Results[PeerStudyResult]]:
     """Score a peer spec's estimates through time: `start`, `end`, `step`, `horizon`."""
@@ -61,17 +62,19 @@ def start_peer_study(client: Options, /, name: str, **fields: Unpack[StudyKeywor
     return (yield from _start_study(name, fields))
 
 
-def wait(client: Options, job_id: str, *, progress: Progress | None = None) -> Steps[Results[Any]]:
+def wait(
+    client: Options, job_id: str, *, progress: Progress | bool | None = None
+) -> Steps[Results[Any]]:
     """A job's results once it is done, or the exception that it failed with."""
     pause = _FIRST_PAUSE
-    while True:
-        found = yield from job(client, job_id)
-        if progress:
-            progress(found.progress)
-        if found.ended:
-            break
-        yield pause
-        pause = min(1.2 * pause, _LONGEST_PAUSE)
+    with shown("Running", progress) as advance:
+        while True:
+            found = yield from job(client, job_id)
+            advance(found.progress)
+            if found.ended:
+                break
+            yield pause
+            pause = min(1.2 * pause, _LONGEST_PAUSE)
     if found.result is None:
         raise found.error.exception() if found.error else found.unfinished()
     path = path_of("jobs", job_id, "rows")

@@ -10,10 +10,10 @@ from lookalike.errors import NotFoundError
 from lookalike.forecast.analogues import analogues
 from lookalike.frames import Frame
 from lookalike.frames.questions import Question, present
+from lookalike.report.progress import shown
 from lookalike.report.results import Results
 from lookalike.runtime import cluster
 from lookalike.runtime.cache import Cache
-from lookalike.runtime.runner import Runner
 from lookalike.search import Backend
 from lookalike.specs.analogues import Analogues, AnaloguesRequest
 from lookalike.specs.backtests import BacktestRequest, BacktestResult
@@ -126,16 +126,18 @@ class Model:
     def backtest(
         self,
         *,
-        progress: Progress | None = None,
+        progress: Progress | bool | None = None,
         scheduler: str | None = None,
         **fields: Unpack[BacktestKeywords],
     ) -> Results[BacktestResult]:
         """Forecast each stored row as of its own time, and score it.
 
-        `progress` is called with the share done. `scheduler` is a Dask scheduler's address.
+        `progress` is called with the share done; True or False turns a bar on or off.
+        `scheduler` is a Dask scheduler's address.
         """
         state, request = self._state, parse(BacktestRequest, frames.plain(fields))
-        done = backtest.run(state.fitted, request, runner(scheduler, progress))
+        with shown("Backtesting", progress) as advance:
+            done = backtest.run(state.fitted, request, cluster.runner(scheduler, advance))
         return Results(done.result, done.frame, state.output)
 
     def rows(self, *, offset: int = 0, limit: int | None = None) -> Frame:
@@ -163,10 +165,6 @@ class Model:
             question = replace(question, frame=typed)
         answer = ask(state.fitted, *question.arguments())
         return present(answer.frame, state.version, answer.device, queries, state.output)
-
-
-def runner(scheduler: str | None, progress: Progress | None) -> Runner:
-    return cluster.runner(scheduler, progress) if progress else cluster.runner(scheduler)
 
 
 def read_table(data: Any, options: ReadOptions, like: tables.Table | None = None) -> tables.Table:

@@ -9,10 +9,12 @@ from lookalike import frames, peers, tables
 from lookalike.errors import NotFoundError
 from lookalike.frames import Frame
 from lookalike.frames import peers as peer_frames
-from lookalike.local.model import read_table, runner, shared_backend
+from lookalike.local.model import read_table, shared_backend
 from lookalike.peers.answers import answer
 from lookalike.peers.panel import CrossSections, PanelColumns
+from lookalike.report.progress import shown
 from lookalike.report.results import Results
+from lookalike.runtime import cluster
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.keywords import (
     PeerKeywords,
@@ -121,13 +123,15 @@ class Peers:
     def study(
         self,
         *,
-        progress: Progress | None = None,
+        progress: Progress | bool | None = None,
         scheduler: str | None = None,
         **fields: Unpack[StudyKeywords],
     ) -> Results[PeerStudyResult]:
         """Score the estimates through time: `start`, `end`, `step`, `horizon`, a list as `k`."""
         state, request = self._state, parse(PeerStudyRequest, self._fields | frames.plain(fields))
-        done = peers.study(state.table, request, self._backend, runner(scheduler, progress))
+        with shown("Studying peers", progress) as advance:
+            runner = cluster.runner(scheduler, advance)
+            done = peers.study(state.table, request, self._backend, runner)
         return Results(done.result, done.frame, state.output)
 
     @property
