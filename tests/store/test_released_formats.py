@@ -12,7 +12,12 @@ FORMATS = sorted(Path(__file__).parent.glob("format_*"))
 
 
 def assert_holds(now, then, place):
-    """Later releases may add fields. Logarithms and LAPACK round differently between CPUs."""
+    """Later releases may add fields, and write out the defaults that a spec left null.
+
+    Logarithms and LAPACK round differently between CPUs.
+    """
+    if then is None and "spec." in place:
+        return
     if isinstance(then, dict):
         for name, value in then.items():
             assert_holds(now[name], value, f"{place}.{name}")

@@ -6,8 +6,8 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from lookalike.errors import ConflictError
-from lookalike.specs.backtests import BacktestResult
-from lookalike.specs.peers import PeerStudyResult
+from lookalike.specs.backtests import BacktestRequest, BacktestResult
+from lookalike.specs.peers import PeerStudyRequest, PeerStudyResult
 from lookalike.specs.replies import Problem
 
 Kind = Literal["backtest", "peer_study"]
@@ -26,6 +26,9 @@ class JobInfo(BaseModel):
     revision: int
     model: str | None = None
     version: int | None = None
+    request: BacktestRequest | PeerStudyRequest | None = Field(
+        default=None, description="What it was started with; null if release 0.1.0 kept no record."
+    )
     error: Problem | None = Field(default=None, description="Why it failed.")
     created_at: datetime
     started_at: datetime | None = None

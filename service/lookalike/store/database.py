@@ -11,12 +11,11 @@ from pathlib import Path
 import filelock
 
 from lookalike.errors import StorageError
+from lookalike.store.formats import FORMAT, upgrade
 
-FORMAT = 1
 CATALOGUE = "catalogue.sqlite"
 FILES = "files"
 
-_SCHEMA = Path(__file__).with_name("schema.sql")
 _PRAGMAS = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
@@ -96,7 +95,7 @@ class Database:
                 f"{directory} has data files but no catalogue; restore {CATALOGUE} from a backup "
                 "or choose another data directory."
             )
-        if found not in (0, FORMAT):
+        if not 0 <= found <= FORMAT:
             raise StorageError(
                 f"{directory} is in format {found}, but this release reads format {FORMAT}; "
                 "upgrade Lookalike or choose another data directory."
@@ -104,9 +103,8 @@ class Database:
         if found == 0:
             self._connection.execute("PRAGMA auto_vacuum = FULL")
         self._connection.executescript(_PRAGMAS)
-        if found == 0:
-            schema = _SCHEMA.read_text()
-            self._connection.executescript(f"BEGIN; {schema} PRAGMA user_version={FORMAT}; COMMIT;")
+        if found < FORMAT:
+            upgrade(self._connection, found)
             _sync_directory(directory)
 
     def _remove_orphans(self) -> None:

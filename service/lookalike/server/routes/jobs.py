@@ -76,7 +76,7 @@ async def job_rows(request: Request, id: str, page: Annotated[Page, Query()]) ->
     """Every forecast or estimate beside its outcome, in the format that `Accept` names."""
     service, media_type = service_of(request), bodies.accepted(request)
     return await service.build(
-        lambda: bodies.table_reply(_results(service, id).rows[page.rows], media_type)
+        lambda: bodies.table_reply(_results(service, id).frame[page.rows], media_type)
     )
 
 
@@ -97,6 +97,7 @@ def _start_backtest(service: Service, name: str, number: int | None, asked: Back
             "backtest",
             version.revision,
             lambda runner: backtests.run(models.borrowed(version), asked, runner),
+            request=asked,
             model=name,
             **version.info.model_dump(include={"version", "dataset", "revision"}),
         )
@@ -110,6 +111,7 @@ def _start_study(service: Service, name: str, asked: PeerStudyRequest) -> Job:
             "peer_study",
             revision,
             lambda runner: peers.study(datasets.table(revision), asked, service.backend, runner),
+            request=asked,
             dataset=name,
             revision=info.revision,
         )
