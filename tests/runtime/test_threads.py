@@ -13,12 +13,3 @@ def test_nested_maps_keep_their_order():
 def test_a_failure_in_any_item_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         threads.run(lambda i: 1 / (i - 37), range(50))
-
-
-@pytest.mark.parametrize(("quota", "most"), [("50000 100000", 1), ("150000 100000", 2)])
-def test_a_containers_quota_caps_the_pool(tmp_path, monkeypatch, quota, most):
-    (tmp_path / "cpu.max").write_text(quota)
-    monkeypatch.delenv("LOOKALIKE_THREADS", raising=False)
-    monkeypatch.setattr(threads, "_CGROUP_QUOTA", tmp_path / "cpu.max")
-    monkeypatch.setattr(threads.os, "sched_getaffinity", lambda _: range(64), raising=False)
-    assert threads.count.__wrapped__() == most

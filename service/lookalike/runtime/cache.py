@@ -1,10 +1,13 @@
 """The one byte-limited cache that folds, indexes and loaded versions share."""
 
+import math
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from concurrent.futures import Future
 from typing import Any, Protocol, TypeVar, cast
+
+from lookalike.runtime.cancellation import CancelledError
 
 _ENTRY_BYTES = 1024  # bookkeeping and small objects, so that tiny entries cannot pile up for free
 
@@ -28,6 +31,8 @@ class Cache:
         self.nbytes = 0
         self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._building: dict[Hashable, Future[Any]] = {}
+        self._room = math.inf
+        self._pinned: Collection[int] = ()
         self._lock = threading.Lock()
 
     def get(self, key: Hashable, build: Callable[[], V]) -> V:
@@ -40,28 +45,55 @@ class Cache:
             if awaited is None:
                 promise = self._building[key] = Future()
         if awaited is not None:
-            return cast(V, awaited.result())
+            try:
+                return cast(V, awaited.result())
+            except CancelledError:  # the builder's, which is no reason for us to stop
+                return self.get(key, build)
         try:
-            value = build()
-            self._put(key, value)
+            try:
+                value = build()
+                self._put(key, value)
+            finally:
+                with self._lock:
+                    del self._building[key]
         except BaseException as error:
             promise.set_exception(error)
+            del promise  # or a cycle through this frame would keep the builder's arrays
             raise
-        finally:
-            with self._lock:
-                del self._building[key]
         promise.set_result(value)
         return value
+
+    def keys(self) -> list[Hashable]:
+        with self._lock:
+            return list(self._entries)
 
     def discard(self, key: Hashable) -> None:
         """Forget the value under `key`, if there is one."""
         with self._lock:
             self.nbytes -= self._entries.pop(key, (None, 0))[1]
 
+    def squeeze(self, room: int, pinned: Collection[int]) -> None:
+        """From now on keep at most `room` bytes, besides the values that have these ids."""
+        with self._lock:
+            entries = self._entries.values() if pinned else ()
+            self._room = room + sum(size for value, size in entries if id(value) in pinned)
+            self._pinned = pinned
+            self._evict(self._room, spared=None)
+
     def _put(self, key: Hashable, value: Sized) -> None:
         size = value.nbytes + _ENTRY_BYTES
         with self._lock:
             self._entries[key] = (value, size)
             self.nbytes += size
-            while self.nbytes > self.limit and len(self._entries) > 1:
-                self.nbytes -= self._entries.popitem(last=False)[1][1]
+            self._evict(min(self.limit, self._room), spared=value)
+
+    def _evict(self, limit: float, spared: object) -> None:
+        evicted = []
+        for key, (value, size) in self._entries.items():
+            if self.nbytes <= limit:
+                break
+            if value is not spared and id(value) not in self._pinned:
+                evicted.append(key)
+                self.nbytes -= size
+        for key in evicted:
+            del self._entries[key]

@@ -23,7 +23,8 @@ from distributed.client import FutureCancelledError
 
 import lookalike
 from lookalike.errors import DeviceError
-from lookalike.runtime.runner import CancelledError, Shared
+from lookalike.runtime.cancellation import CancelledError
+from lookalike.runtime.runner import Shared
 from lookalike.runtime.worker import C, R, S, WorkerPayload, keep, run_chunk
 
 _POLL_SECONDS = 0.1

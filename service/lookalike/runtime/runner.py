@@ -9,13 +9,11 @@ from typing import Generic, Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from lookalike.runtime.cancellation import CancelledError
+
 S = TypeVar("S")
 C = TypeVar("C")
 R = TypeVar("R")
-
-
-class CancelledError(Exception):
-    """The work stopped between two chunks because its runner was told to."""
 
 
 @dataclass(frozen=True, eq=False)

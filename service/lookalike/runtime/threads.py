@@ -5,15 +5,16 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import copy_context
 from itertools import pairwise
-from pathlib import Path
 from typing import TypeVar
+
+from lookalike import cgroups
+from lookalike.runtime import cancellation
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-_CGROUP_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 @functools.cache
@@ -22,8 +23,7 @@ def count() -> int:
     if chosen := os.environ.get("LOOKALIKE_THREADS"):
         return max(1, int(chosen))
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota, period = _CGROUP_QUOTA.read_text().split() if _CGROUP_QUOTA.exists() else ("max", "")
-    return cpus if quota == "max" else min(cpus, math.ceil(int(quota) / int(period)))
+    return math.ceil(min(cpus, cgroups.cpus()))
 
 
 @functools.cache
@@ -43,6 +43,7 @@ def run(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """
     tasks = list(enumerate(items))
     if len(tasks) == 1:
+        cancellation.check()
         return [function(tasks[0][1])]
     results: dict[int, R] = {}
     waiting, lock = iter(tasks), threading.Lock()
@@ -53,15 +54,19 @@ def run(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
                 task = next(waiting, None)
             if task is None:
                 return
+            cancellation.check()
             results[task[0]] = function(task[1])
 
-    helpers = [_pool().submit(work) for _ in range(min(count(), len(tasks)) - 1)]
+    helpers = [
+        _pool().submit(copy_context().run, work) for _ in range(min(count(), len(tasks)) - 1)
+    ]
     try:
         work()
     finally:
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
     return [results[number] for number, _ in tasks]
 
 

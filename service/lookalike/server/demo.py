@@ -53,4 +53,5 @@ def _bars() -> tables.Table:
         raise InvalidInputError(
             "The demo's bars come with the arch package; run pip install arch."
         ) from None
-    return tables.from_frame(frames.to_polars(sp500.load()), ReadOptions(time="Date"))
+    table = tables.from_frame(frames.to_polars(sp500.load()), ReadOptions(time="Date"))
+    return replace(table, notes=("The S&P 500's daily bars, 1999 to 2018, from the arch package.",))

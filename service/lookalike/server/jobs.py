@@ -14,7 +14,8 @@ from typing import Any
 from lookalike.errors import BusyError, LookalikeError, StorageError
 from lookalike.report.results import Results
 from lookalike.runtime import cluster
-from lookalike.runtime.runner import CancelledError, Runner
+from lookalike.runtime.cancellation import CancelledError
+from lookalike.runtime.runner import Runner
 from lookalike.specs.jobs import Job, JobInfo, Kind
 from lookalike.specs.replies import Problem
 from lookalike.store.datasets import Revision
@@ -127,7 +128,7 @@ class Queue:
         )
         found = entry.work(runner)
         done = entry.job.model_copy(update={"state": "done", "progress": 1.0})
-        self._stored.end(done, found.result, found.rows)
+        self._stored.end(done, found.result, found.frame)
         with self._changed:
             self._live.pop(job_id, None)
 

@@ -1,0 +1,130 @@
+"""Admission control: work says how much memory it needs before it allocates.
+
+A server's requests and its cache share one budget. Outside a server these calls do nothing.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from lookalike.errors import BusyError, TooLargeError
+from lookalike.runtime import cancellation
+from lookalike.runtime.cache import Cache, Sized
+
+_SMALL_BYTES = 4 * 2**20  # never refused, so that large requests cannot shut out small ones
+_POLL_SECONDS = 0.1
+
+_claim: ContextVar["_Claim | None"] = ContextVar("claim", default=None)
+
+
+def reserve(what: str, nbytes: int) -> None:
+    """Hold memory until the request or job ends, or raise a 413 or a 503.
+
+    `what` is a phrase for the message, such as "the covariance matrix". Naming it again holds
+    the larger amount, not the sum.
+    """
+    if nbytes > _SMALL_BYTES and (claim := _claim.get()) and nbytes > claim.parts.get(what, 0):
+        claim.budget.grow(claim, what, {what: nbytes}, {})
+
+
+@contextmanager
+def reserved(what: str, nbytes: int) -> Iterator[None]:
+    """As `reserve`, until the block ends."""
+    reserve(what, nbytes)
+    try:
+        yield
+    finally:
+        release(what)
+
+
+def release(what: str) -> None:
+    if (claim := _claim.get()) and what in claim.parts:
+        claim.budget.shrink(claim, what)
+
+
+def pin(what: str, value: Sized) -> None:
+    """Count a cached value as in use: evicting it would free nothing. Its users share the cost."""
+    if (claim := _claim.get()) and (nbytes := value.nbytes) > _SMALL_BYTES:
+        claim.budget.grow(claim, what, {}, {id(value): (value, nbytes)})
+
+
+@dataclass(eq=False)
+class _Claim:
+    budget: "Budget"
+    waits: bool
+    parts: dict[str, int] = field(default_factory=dict)
+    pins: dict[int, tuple[Sized, int]] = field(default_factory=dict)  # by id
+    ended: bool = False
+
+
+class Budget:
+    """The cache gets whatever the claims leave."""
+
+    def __init__(self, limit: int, cache: Cache) -> None:
+        self.limit = limit
+        self.reserved = 0
+        self._cache = cache
+        self._claims: set[_Claim] = set()
+        self._changed = threading.Condition()
+        cache.squeeze(limit, ())
+
+    @contextmanager
+    def claim(self, waits: bool = False) -> Iterator[None]:
+        """The span of one request or job. With `waits`, it waits for room instead of a 503."""
+        claim = _Claim(self, waits)
+        token = _claim.set(claim)
+        try:
+            yield
+        finally:
+            _claim.reset(token)
+            claim.ended = True
+            if claim in self._claims:
+                with self._changed:
+                    self._claims.discard(claim)
+                    self._settle()
+
+    def grow(
+        self, claim: _Claim, what: str, parts: dict[str, int], pins: dict[int, tuple[Sized, int]]
+    ) -> None:
+        with self._changed:
+            grown = _Claim(self, claim.waits, claim.parts | parts, claim.pins | pins)
+            if (needed := _total({grown})) > self.limit:
+                raise TooLargeError(
+                    f"With {what}, this needs about {_mib(needed)} of memory, and the server has "
+                    f"{_mib(self.limit)} for its work; ask for less at a time, or give the server "
+                    "more memory (LOOKALIKE_MEMORY_BYTES)."
+                )
+            while _total(self._claims - {claim} | {grown}) > self.limit:
+                if not claim.waits:
+                    raise BusyError(
+                        f"With {what}, this needs about {_mib(needed)} of memory, which other "
+                        "requests are using; try again in a second."
+                    )
+                self._changed.wait(_POLL_SECONDS)
+                cancellation.check()
+            if not claim.ended:
+                claim.parts, claim.pins = grown.parts, grown.pins
+                self._claims.add(claim)
+                self._settle()
+
+    def shrink(self, claim: _Claim, what: str) -> None:
+        with self._changed:
+            claim.parts.pop(what, None)
+            self._settle()
+
+    def _settle(self) -> None:
+        self.reserved = _total(self._claims)
+        pinned = {pin for claim in self._claims for pin in claim.pins}
+        self._cache.squeeze(self.limit - self.reserved, pinned)
+        self._changed.notify_all()
+
+
+def _total(claims: set[_Claim]) -> int:
+    pins = {key: nbytes for claim in claims for key, (_, nbytes) in claim.pins.items()}
+    return sum(pins.values()) + sum(sum(claim.parts.values()) for claim in claims)
+
+
+def _mib(nbytes: int) -> str:
+    return f"{nbytes / 2**20:,.0f} MiB"
