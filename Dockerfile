@@ -27,8 +27,10 @@ RUN useradd --create-home --uid 1000 lookalike && install -d -o lookalike /data 
 VOLUME /data /cache
 EXPOSE 8000
 # The port opens once the kernels are compiled, which the first start does for the host's CPU.
+# http.client, unlike urllib, does not send the request to http_proxy.
 HEALTHCHECK --interval=10s --start-period=180s CMD ["python", "-c", \
-    "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/health', timeout=5)"]
+    "from http.client import HTTPConnection; c = HTTPConnection('127.0.0.1', 8000, timeout=5); \
+    c.request('GET', '/health'); raise SystemExit(c.getresponse().status != 200)"]
 ENTRYPOINT ["lookalike"]
 CMD ["serve"]
 

@@ -1,4 +1,9 @@
+import json
+import os
 import re
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import yaml
@@ -27,3 +32,15 @@ def test_every_variable_is_one_that_lookalike_reads():
     texts = [path.read_text() for path in (ROOT / "Dockerfile", *(ROOT / "deploy").iterdir())]
     named = {name.lower() for name in re.findall(r"LOOKALIKE_(\w+)", "".join(texts))}
     assert {"scheduler", "log_level"} <= named <= {*Settings.model_fields, "threads"}
+
+
+def test_the_images_health_check_ignores_a_proxy(server):
+    text = (ROOT / "Dockerfile").read_text().replace("\\\n", "")
+    _, *arguments = json.loads(re.search(r"^HEALTHCHECK .* CMD (.*)", text, re.MULTILINE)[1])
+    command = [sys.executable, *(a.replace("8000", server.url.split(":")[-1]) for a in arguments)]
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        proxy = f"http://127.0.0.1:{refusing.getsockname()[1]}"
+        proxied = {**os.environ, "http_proxy": proxy, "no_proxy": "", "NO_PROXY": ""}
+        assert subprocess.run(command, env=proxied).returncode == 0
+    assert subprocess.run([each.replace("/health", "/gone") for each in command]).returncode == 1
