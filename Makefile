@@ -8,10 +8,10 @@ comma := ,
 .PHONY: run test lint format bench gpu-check
 
 # Start the server with a demo model. More flags: make run ARGS="--port 9000"
-run: .venv/installed-$(RUN_EXTRAS) .venv/kernels
+run: .venv/installed-$(RUN_EXTRAS)
 	$(BIN)/lookalike serve --demo $(ARGS)
 
-test: lint .venv/kernels
+test: lint
 	$(BIN)/pytest --numprocesses 2
 
 lint: .venv/installed-dev
@@ -25,19 +25,14 @@ format: .venv/installed-dev
 	$(BIN)/ruff check --fix
 
 # OpenBLAS picks its own best kernels for the peers.
-bench: .venv/installed-dev .venv/kernels
+bench: .venv/installed-dev
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
 
 # The tests and benchmarks that need an NVIDIA card.
-gpu-check: .venv/installed-dev .venv/kernels
+gpu-check: .venv/installed-dev
 	$(BIN)/pytest tests/search tests/test_devices.py
 	$(BIN)/python -m benchmarks.gpu $(ARGS)
 	$(BIN)/python -m benchmarks.backtest --device cuda --against cpu
-
-# Numba's cache does not notice a change to a helper that a kernel takes from another file.
-.venv/kernels: $(shell grep -rlE --include='*.py' '@(leaf|inlined|intrinsic)' service) | $(BIN)/python
-	find service -name '*.nb[ic]' -delete
-	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
