@@ -82,15 +82,25 @@ class Timeline:
             rows[here][self.ages[late] < size] = -1
         return self.by_row(rows)
 
+    def earlier(self, lag: int | Span) -> Ints:
+        """The same entity's row that many rows earlier, or its latest that long before; or -1."""
+        if isinstance(lag, int):
+            return self.step(-lag)
+        return self._latest(shift(self.times, lag, -1))
+
     def after(self, span: Span) -> Ints:
         """The same entity's row exactly `span` later, or -1."""
-        clock, wanted = self._clock, shift(self.times, span)
-        ticks = np.minimum(np.searchsorted(clock, wanted), len(clock) - 1)
+        wanted = shift(self.times, span)
+        rows = self._latest(wanted)
+        return np.where(self.times[rows] == wanted, rows, -1)
+
+    def _latest(self, wanted: Ints) -> Ints:
+        """The same entity's latest row at or before each row's wanted time, or -1."""
+        clock = self._clock
         base = self.entities.astype(np.int64) * len(clock)
         keys = (base + np.searchsorted(clock, self.times))[self.by_entity]
-        places = np.minimum(np.searchsorted(keys, base + ticks), len(keys) - 1)
-        found = (keys[places] == base + ticks) & (clock[ticks] == wanted)
-        return np.where(found, self.by_entity[places], -1)
+        places = np.searchsorted(keys, base + np.searchsorted(clock, wanted, side="right")) - 1
+        return np.where((places >= 0) & (keys[places] >= base), self.by_entity[places], -1)
 
     def time_after(self, count: int) -> Ints:
         """The time of the same entity's `count`-th later row.

@@ -75,7 +75,7 @@ class _Bars:
         table, history, states = self.fitted.table, self.fitted.history, self.fitted.spec.states
         if states is None:
             return history.targets if history.classes is None else history.targets * np.nan
-        prices = table.frame[table.resolve(states.price)].to_numpy()[history.rows]
+        prices = table.frame[table.resolve(states.column)].to_numpy()[history.rows]
         return np.where(prices > 0, prices, np.nan)
 
     @cached_property

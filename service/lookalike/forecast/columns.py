@@ -66,7 +66,7 @@ class Columns:
         """One of `feature_names`, lagged."""
         values = finite_or_nan(self._numbers(name, "feature"), name)
         lag = self._lags.get(name)
-        return take(values, self.timeline.step(-lag)) if lag else values
+        return take(values, self.timeline.earlier(lag)) if lag else values
 
     def features(self) -> pl.DataFrame:
         """Every `feature`, with null where missing. Stored columns are not copied if they can
@@ -162,7 +162,7 @@ class Columns:
     @cached_property
     def _bars(self) -> states.Bars:
         assert self.spec.states is not None
-        price, volume = self.spec.states.price, self.spec.states.volume
+        price, volume = self.spec.states.column, self.spec.states.volume
         order = self.timeline.by_entity
         return states.Bars(
             self._stored_numbers(price, "price")[order],
@@ -171,7 +171,7 @@ class Columns:
         )
 
     @cached_property
-    def _lags(self) -> dict[str, int]:
+    def _lags(self) -> dict[str, int | Span]:
         return by_feature(self.spec.lags, self.feature_names, "`lags`")
 
     def _check_untimed(self) -> None:
@@ -206,7 +206,8 @@ class Columns:
         horizon, trailing = self.spec.horizon, self.spec.target_timing == "trailing"
         for name in self.feature_names:
             later = self._is_forward(name) or (name == self.target_name and not trailing)
-            if later and not (isinstance(horizon, int) and self._lags.get(name, 0) >= horizon):
+            lag = self._lags.get(name, 0)
+            if later and not (isinstance(horizon, int) and isinstance(lag, int) and lag >= horizon):
                 raise InvalidInputError(
                     f"The feature {quoted(name)} is a later outcome, so it would look ahead; "
                     "remove it, or give `horizon` in rows and lag it by at least as many."

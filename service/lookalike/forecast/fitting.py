@@ -1,5 +1,6 @@
 """A spec and a table to a fitted model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import compress
@@ -30,6 +31,7 @@ class Fitted:
     """
 
     table: Table  # kept so that a backtest can fit other settings to the same rows
+    joined: Mapping[str, Table]
     spec: ModelSpec
     cutoff: datetime | None
     summary: FitSummary
@@ -74,9 +76,14 @@ class Fitted:
 
 
 def fit(
-    table: Table, spec: ModelSpec, backend: Backend, cache: Cache, cutoff: datetime | None = None
+    table: Table,
+    spec: ModelSpec,
+    backend: Backend,
+    cache: Cache,
+    cutoff: datetime | None = None,
+    joined: Mapping[str, Table] | None = None,
 ) -> Fitted:
-    """Fit `spec`, using only what was known by `cutoff`."""
+    """Fit `spec`, using only what was known by `cutoff`. `joined` holds its joins' tables."""
     _check_table(table, spec, cutoff)
     bars, numbers = _bars(table, spec)
     columns = Columns(bars, spec, Timeline.of(bars))
@@ -108,6 +115,7 @@ def fit(
     )
     fitted = Fitted(
         table=table,
+        joined=joined or {},
         spec=spec,
         cutoff=cutoff,
         summary=summary,
@@ -131,7 +139,7 @@ def _bars(table: Table, spec: ModelSpec) -> tuple[Table, Ints | None]:
 
     Vendors list holidays as empty rows. They are not bars, so no lookback or horizon counts them.
     """
-    prices = table.frame[table.resolve(spec.states.price)] if spec.states else None
+    prices = table.frame[table.resolve(spec.states.column)] if spec.states else None
     if prices is None or not 0 < prices.null_count() < len(prices):
         return table, None
     numbers = prices.is_not_null().arg_true()

@@ -28,7 +28,9 @@ class Question:
     by_position: bool = False
 
     @classmethod
-    def of(cls, queries: Any, as_of: Any, k: Any, version: Any = None) -> Self:
+    def of(
+        cls, queries: Any, as_of: Any, k: Any, version: Any = None, entities: Any = None
+    ) -> Self:
         frame = None
         if frames.kind_of(queries) == "pandas" and queries.ndim == 1:
             queries = queries.to_dict()
@@ -45,7 +47,7 @@ class Question:
                 frame, queries = None, []
         if frames.is_sequence(as_of):
             as_of = list(as_of)
-        fields = {"queries": queries, "k": k, "version": version}
+        fields = {"queries": queries, "k": k, "version": version, "entities": entities}
         request = parse(PredictRequest, {**from_json(frames.json_bytes(fields)), "as_of": as_of})
         return cls(request, frame, by_position and frame is not None)
 

@@ -1,6 +1,7 @@
 """Peers and estimates at one date, as a frame with a row per entity."""
 
 import io
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,11 +14,11 @@ from lookalike.frames import series
 from lookalike.peers import covariance
 from lookalike.peers.estimates import PeerSet
 from lookalike.peers.panel import CrossSections
-from lookalike.peers.periods import Lookback, day, latest
+from lookalike.peers.periods import Lookback, latest
 from lookalike.search import Backend
 from lookalike.specs.models import MAX_LISTED
 from lookalike.specs.peers import PeersRequest, PeersSummary
-from lookalike.specs.times import from_micros
+from lookalike.specs.times import day, from_micros
 from lookalike.tables import Table
 
 MAX_IN_A_MATRIX = 10_000
@@ -45,9 +46,11 @@ class PeerAnswer:
         return b"".join([out.getbuffer(), b",", field.getbuffer()[len("[{") : -len("]")]])
 
 
-def at(table: Table, request: PeersRequest, backend: Backend) -> PeerAnswer:
+def at(
+    table: Table, request: PeersRequest, backend: Backend, joined: Mapping[str, Table] | None = None
+) -> PeerAnswer:
     """The peers of every entity, or of the named ones, in the period that `as_of` picks."""
-    return answer(CrossSections.of(table, request), request, backend)
+    return answer(CrossSections.of(table, request, joined), request, backend)
 
 
 def answer(panel: CrossSections, request: PeersRequest, backend: Backend) -> PeerAnswer:

@@ -1,6 +1,7 @@
 """A table as cross-sections. A *period* is a place among the table's distinct times."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -21,6 +22,7 @@ from lookalike.features.distance import Distance
 from lookalike.features.timeline import Timeline
 from lookalike.runtime.jit import kernel
 from lookalike.specs.peers import PeerSpec
+from lookalike.specs.times import Span
 from lookalike.tables import Table
 
 MAX_RETURNS = 2**27  # in one window: entities times periods
@@ -31,13 +33,13 @@ class PanelColumns:
     """A spec's names and settings, checked against a table's columns. No row is read."""
 
     features: list[str]
-    lags: dict[str, int]
+    lags: dict[str, int | Span]
     returns: str
     within: str | None
     distance: Distance
 
     @classmethod
-    def of(cls, table: Table, spec: PeerSpec) -> Self:
+    def of(cls, table: Table, spec: PeerSpec, joined: Mapping[str, Table] | None = None) -> Self:
         if table.time is None or table.entity is None or table.frame.is_empty():
             raise InvalidInputError(
                 "Peers need a panel, with a row per time and entity; name both its `time` and "
@@ -74,8 +76,12 @@ class CrossSections:
     sources: list[tuple[pl.DataFrame, Ints]]  # the features of one lag, and the rows to read
 
     @classmethod
-    def of(cls, table: Table, spec: PeerSpec) -> Self:
-        columns, timeline, frame = PanelColumns.of(table, spec), Timeline.of(table), table.frame
+    def of(cls, table: Table, spec: PeerSpec, joined: Mapping[str, Table] | None = None) -> Self:
+        columns, timeline, frame = (
+            PanelColumns.of(table, spec, joined),
+            Timeline.of(table),
+            table.frame,
+        )
         assert timeline.names is not None
         order = timeline.by_time
         times = timeline.times[order]
@@ -94,7 +100,7 @@ class CrossSections:
             returns=finite_or_nan(returns, columns.returns)[order],
             delay=int(spec.returns_timing == "forward"),
             sources=[
-                (pl.DataFrame(columns), timeline.step(-lag)[order] if lag else order)
+                (pl.DataFrame(columns), timeline.earlier(lag)[order] if lag else order)
                 for lag, columns in by_lag.items()
             ],
         )

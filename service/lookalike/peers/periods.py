@@ -9,7 +9,7 @@ import numpy as np
 from lookalike.arrays import Ints
 from lookalike.errors import InvalidInputError
 from lookalike.specs.peers import PeerSpec, PeerStudyRequest
-from lookalike.specs.times import DAY, from_micros, to_micros
+from lookalike.specs.times import DAY, day, to_micros
 
 _YEAR = 365.25 * DAY
 _WINDOW_YEARS = 5
@@ -29,7 +29,7 @@ def per_year(times: Ints) -> int:
     return max(1, round(_YEAR / average))
 
 
-def latest(times: Ints, as_of: datetime | None, field: str) -> int:
+def latest(times: Ints, as_of: datetime | str | None, field: str) -> int:
     """The last period at or before `as_of`."""
     if as_of is None:
         return len(times) - 1
@@ -39,11 +39,6 @@ def latest(times: Ints, as_of: datetime | None, field: str) -> int:
             f"`{field}` is before the first period, {day(times[0])}; give a later time."
         )
     return period
-
-
-def day(micros: int) -> str:
-    """A time for a message."""
-    return from_micros(micros).isoformat().removesuffix("+00:00").removesuffix("T00:00:00")
 
 
 @dataclass(frozen=True)

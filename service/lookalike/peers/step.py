@@ -1,5 +1,6 @@
 """A study's work at one date: estimate, then look at what followed."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -31,9 +32,15 @@ class StudyPlan:
     backend: Backend
 
     @classmethod
-    def of(cls, table: Table, request: PeerStudyRequest, backend: Backend | None = None) -> Self:
+    def of(
+        cls,
+        table: Table,
+        request: PeerStudyRequest,
+        joined: Mapping[str, Table] | None = None,
+        backend: Backend | None = None,
+    ) -> Self:
         """Without a backend, on a cluster's worker."""
-        panel = CrossSections.of(table, request)
+        panel = CrossSections.of(table, request, joined)
         return cls(panel, request, Walk.of(request, panel.times), backend or worker_backend())
 
 

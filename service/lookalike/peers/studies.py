@@ -2,6 +2,7 @@
 
 import functools
 from collections import Counter
+from collections.abc import Mapping
 from itertools import chain
 
 import numpy as np
@@ -13,7 +14,7 @@ from lookalike.peers import scores
 from lookalike.peers.answers import check_size
 from lookalike.peers.losses import COUNT, MOMENTS
 from lookalike.peers.panel import PanelColumns
-from lookalike.peers.periods import Walk, day
+from lookalike.peers.periods import Walk
 from lookalike.peers.portfolios import KINDS, Ledger
 from lookalike.peers.step import StudyPlan, run_dates
 from lookalike.peers.verdict import verdict
@@ -28,7 +29,7 @@ from lookalike.specs.peers import (
     StudyCoverage,
     YearScores,
 )
-from lookalike.specs.times import from_micros
+from lookalike.specs.times import day, from_micros
 from lookalike.tables import Table
 
 _RETURNS_PER_THREAD = 10_000_000  # in the windows of one chunk: about a second's work
@@ -36,9 +37,11 @@ _FEWEST_CHUNKS = 8
 _SCRATCH_BYTES = 30 * 2**20
 
 
-def check(table: Table, request: PeerStudyRequest) -> None:
+def check(
+    table: Table, request: PeerStudyRequest, joined: Mapping[str, Table] | None = None
+) -> None:
     """Raise now what is wrong with a request, so that a job need not start in order to fail."""
-    PanelColumns.of(table, request)
+    PanelColumns.of(table, request, joined)
     assert table.time is not None
     counted = table.frame[table.time].to_physical().alias("time").value_counts().sort("time")
     walk = Walk.of(request, counted["time"].to_numpy())
@@ -52,11 +55,15 @@ def check(table: Table, request: PeerStudyRequest) -> None:
 
 
 def study(
-    table: Table, request: PeerStudyRequest, backend: Backend, runner: Runner
+    table: Table,
+    request: PeerStudyRequest,
+    backend: Backend,
+    runner: Runner,
+    joined: Mapping[str, Table] | None = None,
 ) -> Results[PeerStudyResult]:
     """Estimate at each date from what was known then, and score against what followed."""
-    check(table, request)
-    rebuild = functools.partial(StudyPlan.of, table, request)
+    check(table, request, joined)
+    rebuild = functools.partial(StudyPlan.of, table, request, joined)
     plan = rebuild(backend)
     chunks = _chunks(plan)
     # Once it has freed a block this large, glibc keeps each date's arrays for the next, where it

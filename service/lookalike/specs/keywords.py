@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
 from lookalike.specs import backtests, datasets, distance, models, peers, requests, suggestions
+from lookalike.specs.joins import Join
 
 TimeLike = str | date | np.datetime64
 AsOf = TimeLike | Iterable[TimeLike] | None  # one time, or one per query
@@ -23,7 +24,10 @@ Progress = Callable[[float], object]
 
 class _DistanceKeywords(TypedDict, total=False):
     features: Sequence[str] | None
-    lags: Mapping[str, int]
+    joins: Sequence[Mapping[str, Any] | Join]
+    lags: Mapping[str, int | SpanLike]
+    max_age: SpanLike | None
+    returns_unit: models.ReturnsUnit | None
     within: str | None
     scaler: distance.Scaler
     metric: distance.MetricName
@@ -40,6 +44,8 @@ class ModelKeywords(_DistanceKeywords, total=False):
     label_time: str | None
     horizon: int | SpanLike | None
     target_timing: Literal["forward", "trailing"] | None
+    accumulate: models.Accumulate | None
+    holes: Literal["break", "bridge"]
     embargo: SpanLike | None
     window: SpanLike | None
     refit_every: SpanLike | Sequence[TimeLike]

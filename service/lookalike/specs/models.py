@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from lookalike.errors import InvalidInputError
 from lookalike.specs.distance import DistanceFields, DistanceSpec, Strict
-from lookalike.specs.times import Moment, Span
+from lookalike.specs.joins import Joins
+from lookalike.specs.times import AsOfTime, Moment, Span
 from lookalike.specs.validation import DictOf, ListOf
 
 Task = Literal["regression", "classification"]
@@ -21,13 +22,45 @@ MAX_NEIGHBORS = 1_000_000
 MAX_LISTED = 20_000_000  # neighbours in one reply
 Neighbors = Annotated[int, Field(ge=1, le=MAX_NEIGHBORS, strict=True)]
 Bars = Annotated[int, Field(ge=0, le=MAX_BARS, strict=True)]
+Lags = Annotated[
+    DictOf[Bars | Span],
+    Field(description="Read a feature from that many rows, or that span, earlier."),
+]
+ReturnsUnit = Literal["fraction", "percent"]
+Accumulate = Literal["compound", "sum", "last"]
+MaxAge = Annotated[
+    Span | None,
+    Field(
+        description="How long an entity stays live after its latest row; by default until its "
+        "next row is overdue."
+    ),
+]
 
 
 class States(Strict):
     """The columns from which market states and forward targets are derived."""
 
-    price: str = Field(description="A column of positive prices, adjusted for splits.")
+    price: str | None = Field(None, description="A column of positive prices.")
+    returns: str | None = Field(
+        None, description="Instead of prices, a column of the return that ended at each row."
+    )
+    jumps: Literal["ignore", "keep"] | None = Field(
+        None,
+        description="Take out the one-bar moves that look like splits, or keep them as real. "
+        "Unsaid, such a move is an error.",
+    )
     volume: str | None = Field(None, description="A column of volumes; 0 counts as missing.")
+
+    @model_validator(mode="after")
+    def _check_one_source(self) -> Self:
+        if (self.price is None) == (self.returns is None):
+            raise ValueError("Give `states.price` or `states.returns`, and not both.")
+        return self
+
+    @property
+    def column(self) -> str:
+        """The prices, or else the returns."""
+        return self.price or self.returns or ""
 
 
 class _RowFields(Strict):
@@ -60,9 +93,30 @@ class _RowFields(Strict):
         description="`forward`: the cell holds the later outcome. `trailing`: the cell describes "
         "its own row's period, so the label is read `horizon` later.",
     )
-    lags: DictOf[Bars] = Field({}, description="Read a feature from that many rows earlier.")
+    accumulate: Accumulate | None = Field(
+        None,
+        description="How the cells of a trailing target within `horizon` make one label. "
+        "Required if there are several.",
+    )
+    returns_unit: ReturnsUnit | None = Field(
+        None,
+        description="Of `states.returns`, or of a target to compound. By default it is judged "
+        "from the first values.",
+    )
+    holes: Literal["break", "bridge"] = Field(
+        "break",
+        description="Whether labels and lookbacks stop at a hole or a change of bar length, or "
+        "count every row as a bar.",
+    )
+    max_age: MaxAge = None
+    joins: Joins = Field(default=[])
+    lags: Lags = Field(default={})
     embargo: Span | None = Field(None, description="A wait after a label is known.")
-    window: Span | None = Field(None, description="Use only rows that became usable this recently.")
+    window: Span | None = Field(
+        None,
+        description="A span of history, such as `10y`: only rows that became usable this recently "
+        "are neighbours. It is not a pattern's length, nor a count as in peers.",
+    )
     refit_every: Literal["auto"] | Span | Annotated[ListOf[Moment], Field(min_length=1)] = Field(
         "auto",
         description="When the scaler is relearned: at each calendar period's start, at the listed "
@@ -168,11 +222,17 @@ class PredictRequest(Strict):
 
     queries: ListOf[DictOf[Any] | ListOf[Any]] | None = Field(
         None,
-        description="Objects by feature name, or arrays in feature order. Without them: the "
-        "states stored at the latest time at or before `as_of`.",
+        description="Objects by feature name, or arrays in feature order. Objects that hold the "
+        "dataset's time column are raw rows, answered as of their times. Without queries: each "
+        "entity's latest state at or before `as_of`.",
     )
-    as_of: Moment | ListOf[Moment] | None = Field(
-        None, description="Use only what was known then: one time, or one per query."
+    as_of: Literal["live"] | AsOfTime | ListOf[AsOfTime] | None = Field(
+        None,
+        description="Use only what was known then: one time, or one per query. `live` uses "
+        "everything, and ignores the queries' own times.",
+    )
+    entities: ListOf[str] | None = Field(
+        None, min_length=1, description="Without queries, answer for these only."
     )
     k: Neighbors | None = Field(None, description="Instead of the model's k.")
     version: int | None = Field(None, ge=1, description="Instead of the newest version.")
@@ -192,6 +252,7 @@ class FitSummary(BaseModel):
     live_rows: int = Field(description="The rows of the live fold.")
     cutoffs: int = Field(description="How many cutoffs the stored history has.")
     ignored_features: list[str] = Field(description="Features that are constant in the live fold.")
+    notes: list[str] = Field([], description="What was left out, changed or assumed, in words.")
 
 
 class _Result(BaseModel):
@@ -200,6 +261,7 @@ class _Result(BaseModel):
     cutoff: datetime | None = Field(None, description="The fold's cutoff; null for the live fold.")
     ignored_features: ListOf[str] | None = Field(None, description="Constant in the query's fold.")
     reason: str | None = Field(None, description="Why there is no answer.")
+    note: str | None = Field(None, description="Why a stored state is earlier than was asked.")
 
 
 class Forecast(_Result):
@@ -228,6 +290,9 @@ class Neighbor(BaseModel):
     distance: float
     weight: float = Field(description="Its share of the forecast.")
     target: Label
+    published: dict[str, datetime | None] | None = Field(
+        None, description="When each of its joined features was published; absent without joins."
+    )
 
 
 class Neighborhood(_Result):

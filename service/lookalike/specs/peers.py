@@ -12,9 +12,10 @@ from lookalike.specs.distance import (
     Scaler,
     Strict,
 )
-from lookalike.specs.models import MAX_FEATURES, Bars, Neighbors
-from lookalike.specs.times import Moment
-from lookalike.specs.validation import DictOf, ListOf
+from lookalike.specs.joins import Joins
+from lookalike.specs.models import MAX_FEATURES, Bars, Lags, MaxAge, Neighbors, ReturnsUnit
+from lookalike.specs.times import AsOfTime, Moment, Start
+from lookalike.specs.validation import ListOf
 
 Moments = Literal["mean", "volatility", "covariance"]
 Benchmark = Literal["own", "grand_mean", "zero"]
@@ -51,7 +52,9 @@ class _Characteristics(Strict):
     features: ListOf[str] = Field(
         min_length=1, max_length=MAX_FEATURES, description="The characteristics to compare."
     )
-    lags: DictOf[Bars] = Field({}, description="Read a feature from that many rows earlier.")
+    joins: Joins = Field(default=[])
+    lags: Lags = Field(default={})
+    max_age: MaxAge = None
     within: str | None = Field(
         None, description="Draw peers only from entities with the same value of this column."
     )
@@ -63,7 +66,10 @@ class PeerSpec(DistanceSpec, _Characteristics):
     scaler: Scaler = Field("rank", description="Fitted on each cross-section alone.")
     metric: MetricName = Field("euclidean", description="The distance between scaled features.")
 
-    returns: str = Field(description="The column of each period's return, as a fraction.")
+    returns: str = Field(description="The column of each period's return.")
+    returns_unit: ReturnsUnit | None = Field(
+        None, description="By default it is judged from the first values. Estimates are fractions."
+    )
     returns_timing: Literal["trailing", "forward"] = Field(
         description="`trailing`: a row's return ended at its time. `forward`: it ends at the "
         "next period."
@@ -102,7 +108,7 @@ class PeersRequest(PeerModelSpec):
 
     model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
 
-    as_of: Moment | None = Field(
+    as_of: AsOfTime | None = Field(
         None, description="Use the latest period at or before this time; by default the last."
     )
     entities: ListOf[str] | None = Field(
@@ -124,7 +130,7 @@ class PeerStudyRequest(PeerSpec):
     k: Neighbors | Annotated[ListOf[Neighbors], Field(min_length=1, max_length=20)] = Field(
         10, description="How many peers. Of a list, the first is reported in full."
     )
-    start: Moment | None = Field(
+    start: Start | None = Field(
         None, description="The earliest date of an estimate; by default after one full `window`."
     )
     end: Moment | None = Field(None, description="The latest date of an estimate.")

@@ -25,6 +25,7 @@ _MICROSECONDS = {
     "us": 1,
 }
 _PART = r"([0-9]{1,18})(y|mo|w|d|h|ms|m|s|us)"
+_MONTH_OR_YEAR = re.compile(r"([0-9]{4})(?:-?([0-9]{2}))?")
 _LONGEST_YEARS = 1_000  # keeps any sum of a time and a few spans far inside int64
 
 
@@ -81,22 +82,46 @@ def _spell(amount: int, units: dict[str, int]) -> str:
 
 
 def to_moment(value: object) -> datetime:
-    """One time given by a user, as an aware UTC datetime."""
+    """One time given by a user, as an aware UTC datetime. A month or a year is its last day."""
+    return with_offset(value).astimezone(UTC)
+
+
+def with_offset(value: object) -> datetime:
+    """As `to_moment`, but on the clock that the user wrote it in."""
     try:
         moment = _to_datetime(value)
-        return moment.replace(tzinfo=UTC) if moment.tzinfo is None else moment.astimezone(UTC)
+        moment = moment.replace(tzinfo=UTC) if moment.tzinfo is None else moment
+        moment.astimezone(UTC)  # overflows in the years 1 and 9999
     except (ValueError, OverflowError):
         raise InvalidInputError(
             f"{str(value)[:40]!r} is not a time; write 2008-10-01, 2008-10-01T16:00:00-04:00, "
-            "or 2008-10 for a month's last day."
+            "or 2008-10 or 2008 for a month or a year."
         ) from None
+    return moment
+
+
+def to_start(value: object) -> datetime:
+    """As `to_moment`, but a month or a year is its first day."""
+    moment = to_moment(value)
+    period = _MONTH_OR_YEAR.fullmatch(_text(value))
+    return moment.replace(month=int(period[2] or 1), day=1) if period else moment
+
+
+def to_as_of(value: object) -> datetime | str:
+    """Keeps what tells a date or a month from an instant: an offset, or the month's own text."""
+    moment = with_offset(value)
+    return _text(value) if _MONTH_OR_YEAR.fullmatch(_text(value)) else moment
+
+
+def _text(value: object) -> str:
+    # pandas and NumPy times print as ISO 8601, so neither library need be imported.
+    return value.isoformat() if isinstance(value, date) else str(value).strip()
 
 
 def _to_datetime(value: object) -> datetime:
-    # pandas and NumPy times print as ISO 8601, so neither library need be imported.
-    text = value.isoformat() if isinstance(value, date) else str(value).strip()
-    if month := re.fullmatch(r"([0-9]{4})-?([0-9]{2})", text):
-        year, number = int(month[1]), int(month[2])
+    text = _text(value)
+    if period := _MONTH_OR_YEAR.fullmatch(text):
+        year, number = int(period[1]), int(period[2] or 12)
         return datetime(year, number, calendar.monthrange(year, number)[1])
     if text.isdigit() and len(text) != len("yyyymmdd"):
         raise ValueError(text)  # fromisoformat would find a date and an hour in epoch seconds
@@ -104,9 +129,11 @@ def _to_datetime(value: object) -> datetime:
 
 
 Moment = Annotated[datetime, BeforeValidator(to_moment)]
+Start = Annotated[datetime, BeforeValidator(to_start)]
+AsOfTime = Annotated[datetime | str, BeforeValidator(to_as_of)]
 
 
-def to_micros(moment: datetime) -> int:
+def to_micros(moment: datetime | str) -> int:
     """Microseconds since 1970, exactly. A datetime without an offset is UTC."""
     return (to_moment(moment) - _EPOCH) // timedelta(microseconds=1)
 
@@ -114,3 +141,8 @@ def to_micros(moment: datetime) -> int:
 def from_micros(micros: int) -> datetime:
     """The aware UTC datetime at that many microseconds since 1970."""
     return _EPOCH + timedelta(microseconds=int(micros))
+
+
+def day(micros: int) -> str:
+    """A time for a message."""
+    return from_micros(micros).isoformat().removesuffix("+00:00").removesuffix("T00:00:00")
