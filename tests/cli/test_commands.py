@@ -110,6 +110,8 @@ def test_a_taken_port_or_directory_stops_the_server_with_one_line(run, server, m
         assert "Cannot listen" in run("serve --device cpu")[2]
         assert "Another server" in run("serve --data-dir data")[2]
     assert run("backup copy --data-dir data")[0] == 0
+    assert run("restore copy --data-dir again")[1] == "Restored copy to again\n"
+    assert run("restore copy --data-dir data")[0] == 1
 
 
 def test_every_field_that_a_message_may_name_has_a_flag():

@@ -15,6 +15,7 @@ COMMANDS = (
     commands.peer_study,
     commands.serve,
     commands.backup,
+    commands.restore,
 )
 
 app = typer.Typer(

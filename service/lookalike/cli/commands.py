@@ -190,7 +190,7 @@ def backup(
 ) -> None:
     """Copy the data directory, even while a server uses it.
 
-    To restore, start a server with the copy as its --data-dir.
+    To restore it, use `lookalike restore`.
     """
     from lookalike.server.settings import Settings
     from lookalike.store.backup import back_up
@@ -198,3 +198,16 @@ def backup(
     directory = Settings.load(**given(data_dir=data_dir)).data_dir
     back_up(directory, destination)
     print(f"Copied {directory} to {destination}")
+
+
+def restore(
+    source: Annotated[Path, typer.Argument(help="A backup. It is left unchanged.")],
+    data_dir: DataDir = None,
+) -> None:
+    """Check a backup, and copy it to a data directory that does not exist yet."""
+    from lookalike.server.settings import Settings
+    from lookalike.store.backup import back_up
+
+    directory = Settings.load(**given(data_dir=data_dir)).data_dir
+    back_up(source, directory)
+    print(f"Restored {source} to {directory}")

@@ -119,7 +119,7 @@ def compute(engine: str | None, device: str | None) -> dict[str, Any]:
 def _with_states(source: Source, named: dict[str, Any], as_of: str | None) -> Source:
     table = source.table
     suggestion = suggest(table, parse(SuggestionRequest, {**named, "as_of": as_of or None}))
-    if empty := table.frame[suggestion.states.price].null_count():
+    if empty := table.frame[suggestion.states.column].null_count():
         table = replace(table, notes=(*table.notes, f"Rows without a price, left out: {empty:,}."))
     columns = source.columns | dict(suggestion.states)
     return Source(table, suggestion.model_dump() | source.spec, columns)

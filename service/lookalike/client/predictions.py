@@ -7,7 +7,8 @@ import polars as pl
 from lookalike import frames
 from lookalike.client.calls import Call, Options, Steps, path_of, send
 from lookalike.frames.questions import Question, present
-from lookalike.specs.analogues import Analogues, AnaloguesRequest
+from lookalike.report.analogues import AnalogueResults
+from lookalike.specs.analogues import AnaloguesRequest
 from lookalike.specs.keywords import (
     AsOf,
     TimeLike,
@@ -53,12 +54,12 @@ def analogues(
     entity: str | None = None,
     k: int | None = None,
     version: int | None = None,
-) -> Steps[Analogues]:
+) -> Steps[AnalogueResults]:
     """One stored state beside its neighbours."""
     options = {"as_of": as_of, "entity": entity, "k": k, "version": version}
     params = parse(AnaloguesRequest, options).model_dump(mode="json", exclude_defaults=True)
     reply = yield from send(Call("GET", path_of("models", name, "analogues"), params))
-    return Analogues.model_validate_json(reply.content)
+    return AnalogueResults.model_validate_json(reply.content)
 
 
 def _ask(client: Options, path: str, question: Question, queries: Any) -> Steps[frames.Frame]:

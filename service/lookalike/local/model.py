@@ -1,21 +1,25 @@
 """Forecasts in this process, with no server and nothing stored."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self, Unpack
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from lookalike import backtest, forecast, frames, tables
 from lookalike.errors import NotFoundError
 from lookalike.forecast.analogues import analogues
 from lookalike.frames import Frame
 from lookalike.frames.questions import Question, present
+from lookalike.local import saved
+from lookalike.local.base import InProcess, read_table
+from lookalike.report import settings
+from lookalike.report.analogues import AnalogueResults
 from lookalike.report.progress import shown
 from lookalike.report.results import Results
+from lookalike.report.units import Cadence
 from lookalike.runtime import cluster
 from lookalike.runtime.cache import Cache
-from lookalike.search import Backend
-from lookalike.specs.analogues import Analogues, AnaloguesRequest
+from lookalike.specs.analogues import AnaloguesRequest
 from lookalike.specs.backtests import BacktestRequest, BacktestResult
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.keywords import (
@@ -31,11 +35,11 @@ from lookalike.specs.keywords import (
 from lookalike.specs.models import FitSummary, ModelSpec, RefitRequest
 from lookalike.specs.replies import Merged
 from lookalike.specs.requests import AppendOptions, Page
-from lookalike.specs.settings import Compute
 from lookalike.specs.signatures import spelled_out
 from lookalike.specs.validation import parse
 
-shared_backend = functools.cache(Backend)  # models share the process's probe of the device
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class _State:
     version: int
 
 
-class Model:
+class Model(InProcess[ModelSpec]):
     """A model spec, given as keywords, and the one dataset that it is fitted on.
 
     >>> model = Model(states={"price": "Close"}, horizon=21, k=50).fit(bars, time="Date")
@@ -57,6 +61,9 @@ class Model:
     Its methods are the `Client`'s, less the names. A result is the kind of table that the queries
     were; without queries it is `output`, by default the kind that `fit` was given.
     """
+
+    _KIND, _SPEC = "Model", ModelSpec
+    _current: _State | None = None
 
     @spelled_out
     def __init__(
@@ -67,18 +74,13 @@ class Model:
         output: frames.Output | None = None,
         **spec: Unpack[ModelKeywords],
     ) -> None:
-        self.spec = parse(ModelSpec, frames.plain(spec))
-        compute = parse(Compute, {"engine": engine, "device": device})
-        self._backend = shared_backend(compute.engine, compute.device)
-        self._cache_bytes = compute.cache_bytes
-        self._output = output
-        self._current: _State | None = None
+        super().__init__(parse(ModelSpec, frames.plain(spec)), engine, device, output)
 
     @spelled_out
     def fit(self, data: Any, **options: Unpack[ReadKeywords]) -> Self:
         """Fit on a table or a file. `options` are those of an upload: `time`, `entity`, ..."""
         table = read_table(data, parse(ReadOptions, frames.with_index_keys(data, dict(options))))
-        fitted = forecast.fit(table, self.spec, self._backend, Cache(self._cache_bytes))
+        fitted = self._fit(table, self.spec)
         output = self._output or frames.kind_of(data) or "polars"
         version = self._current.version + 1 if self._current else 1
         self._current = _State(table, output, fitted, version)
@@ -89,7 +91,8 @@ class Model:
         """Add rows, all or nothing. Forecasts use them after the next `refit`."""
         state, chosen = self._state, parse(AppendOptions, options)
         merged = tables.merge(state.table, read_table(data, chosen, state.table), chosen.overwrite)
-        self._current = replace(state, table=merged.table)
+        if merged.added or merged.changed:
+            self._current = replace(state, table=merged.table)
         return Merged(added=merged.added, changed=merged.changed, unchanged=merged.unchanged)
 
     @spelled_out
@@ -97,8 +100,7 @@ class Model:
         """Fit again on all the rows, with any changes to the spec, or up to a `cutoff`."""
         state, request = self._state, parse(RefitRequest, frames.plain(changes))
         spec = request.apply(self.spec)
-        cache = Cache(self._cache_bytes)
-        fitted = forecast.fit(state.table, spec, self._backend, cache, request.cutoff)
+        fitted = self._fit(state.table, spec, request.cutoff)
         self.spec, self._current = spec, replace(state, fitted=fitted, version=state.version + 1)
         return self
 
@@ -112,10 +114,15 @@ class Model:
 
     def analogues(
         self, *, as_of: TimeLike | None = None, entity: str | None = None, k: int | None = None
-    ) -> Analogues:
+    ) -> AnalogueResults:
         """One stored state's forecast, with its own and its neighbours' features and paths."""
         state, fields = self._state, {"as_of": as_of, "entity": entity, "k": k}
-        return analogues(state.fitted, parse(AnaloguesRequest, fields), state.version)
+        request = parse(AnaloguesRequest, fields)
+        return AnalogueResults.of(analogues(state.fitted, request, state.version))
+
+    def plot(self, *, as_of: TimeLike | None = None, entity: str | None = None) -> "Figure":
+        """That state's analogues on the history, and what followed them."""
+        return self.analogues(as_of=as_of, entity=entity).plot()
 
     def answer(self, *, as_of: TimeLike | None = None) -> forecast.Answer:
         """The stored states' forecasts as a server words them, each with its `neighbors`."""
@@ -156,6 +163,40 @@ class Model:
             raise NotFoundError("The model has no data yet; call fit first.")
         return self._current
 
+    def _fit(
+        self, table: tables.Table, spec: ModelSpec, cutoff: datetime | None = None
+    ) -> forecast.Fitted:
+        return forecast.fit(table, spec, self._backend, Cache(self._compute.cache_bytes), cutoff)
+
+    def _snapshot(self) -> saved.Snapshot:
+        if (state := self._current) is None:
+            return saved.Snapshot(self._settings(), {})
+        fit = {
+            "fitted_output": state.output,
+            "version": state.version,
+            "cutoff": state.fitted.cutoff,
+        }
+        rows = {"rows": state.table, "fitted": state.fitted.table}
+        return saved.Snapshot(self._settings(**fit), rows)
+
+    def _restore(self, snapshot: saved.Snapshot) -> None:
+        kept, rows = snapshot.settings, snapshot.tables
+        fitted = self._fit(rows["fitted"], self.spec, kept.cutoff)
+        self._current = _State(rows["rows"], kept.fitted_output or "polars", fitted, kept.version)
+
+    def _described(self) -> tuple[list[str], dict[str, str]]:
+        if (state := self._current) is None:
+            return ["Not fitted yet."], {}
+        summary, table = state.fitted.summary, state.fitted.table
+        features = ", ".join(summary.features)
+        facts = [
+            f"Version {state.version} forecasts {summary.target} from {features}.",
+            settings.rows_left_out(summary),
+            *["Its rows have changed since; call refit."] * (state.table is not table),
+        ]
+        bars = Cadence.of(*table.frame[table.key]) if table.time else Cadence()
+        return facts, settings.of_model(self.spec, summary, bars)
+
     def _answer(
         self, ask: Callable[..., forecast.Answer], queries: Any, as_of: Any, k: int | None
     ) -> Frame:
@@ -165,13 +206,3 @@ class Model:
             question = replace(question, frame=typed)
         answer = ask(state.fitted, *question.arguments())
         return present(answer.frame, state.version, answer.device, queries, state.output)
-
-
-def read_table(data: Any, options: ReadOptions, like: tables.Table | None = None) -> tables.Table:
-    """A frame, records or a file, read as an upload would be."""
-    if isinstance(data, tables.Table):
-        return data
-    source = frames.source(data, options.names)
-    if isinstance(source, bytes):
-        return tables.read(source, options, like=like)
-    return tables.from_frame(source, options.model_copy(update={"names": None}), like)

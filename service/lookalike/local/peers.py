@@ -1,17 +1,20 @@
 """Fundamental peers in this process, with no server and nothing stored."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from lookalike import frames, peers, tables
-from lookalike.errors import NotFoundError
+from lookalike.errors import LookalikeError, NotFoundError
 from lookalike.frames import Frame
 from lookalike.frames import peers as peer_frames
-from lookalike.local.model import read_table, shared_backend
+from lookalike.local import saved
+from lookalike.local.base import InProcess, read_table
 from lookalike.peers.answers import answer
 from lookalike.peers.panel import CrossSections, PanelColumns
+from lookalike.report import notebook, settings, words
+from lookalike.report.estimates import against_own
 from lookalike.report.progress import shown
 from lookalike.report.results import Results
 from lookalike.runtime import cluster
@@ -32,9 +35,11 @@ from lookalike.specs.peers import (
     PeerStudyRequest,
     PeerStudyResult,
 )
-from lookalike.specs.settings import Compute
 from lookalike.specs.signatures import spelled_out
 from lookalike.specs.validation import parse
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class _State:
         return CrossSections.of(self.table, self.spec)
 
 
-class Peers:
+class Peers(InProcess[PeerModelSpec]):
     """A peer spec, given as keywords, and the one panel that it is applied to.
 
     >>> peers = Peers(features=["size", "value"], returns="return", returns_timing="trailing")
@@ -57,6 +62,9 @@ class Peers:
     Nothing is learned ahead of time: each answer uses its own date's cross-section and earlier
     returns. A result is `output`, by default the kind of table that `fit` was given.
     """
+
+    _KIND, _SPEC = "Peers", PeerModelSpec
+    _current: _State | None = None
 
     @spelled_out
     def __init__(
@@ -67,12 +75,7 @@ class Peers:
         output: frames.Output | None = None,
         **spec: Unpack[PeerKeywords],
     ) -> None:
-        self._fields = frames.plain(spec)
-        self.spec = parse(PeerModelSpec, self._fields)
-        compute = parse(Compute, {"engine": engine, "device": device})
-        self._backend = shared_backend(compute.engine, compute.device)
-        self._output = output
-        self._current: _State | None = None
+        super().__init__(parse(PeerModelSpec, frames.plain(spec)), engine, device, output)
 
     @spelled_out
     def fit(self, data: Any, **options: Unpack[ReadKeywords]) -> Self:
@@ -113,10 +116,15 @@ class Peers:
         """The period that `as_of` picks, its window, and what became of its entities."""
         return self.answer(as_of=as_of).summary
 
+    def plot(self, *, as_of: TimeLike | None = None) -> "Figure":
+        """Each entity's peer estimates against those from its own history."""
+        found = self.answer(as_of=as_of)
+        return notebook.figure(against_own(found.frame, found.summary))
+
     @spelled_out
     def answer(self, **fields: Unpack[PeersRequestKeywords]) -> peers.PeerAnswer:
         """All of the above from one search, as a server words it."""
-        request = parse(PeersRequest, self._fields | frames.plain(fields))
+        request = parse(PeersRequest, self._with(fields))
         return answer(self._state.panel, request, self._backend)
 
     @spelled_out
@@ -128,7 +136,7 @@ class Peers:
         **fields: Unpack[StudyKeywords],
     ) -> Results[PeerStudyResult]:
         """Score the estimates through time: `start`, `end`, `step`, `horizon`, a list as `k`."""
-        state, request = self._state, parse(PeerStudyRequest, self._fields | frames.plain(fields))
+        state, request = self._state, parse(PeerStudyRequest, self._with(fields))
         with shown("Studying peers", progress) as advance:
             runner = cluster.runner(scheduler, advance)
             done = peers.study(state.table, request, self._backend, runner)
@@ -139,3 +147,28 @@ class Peers:
         if self._current is None:
             raise NotFoundError("There is no panel yet; call fit first.")
         return self._current
+
+    def _with(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        given = {name: getattr(self.spec, name) for name in self.spec.model_fields_set}
+        return given | frames.plain(fields)
+
+    def _snapshot(self) -> saved.Snapshot:
+        if (state := self._current) is None:
+            return saved.Snapshot(self._settings(), {})
+        return saved.Snapshot(self._settings(fitted_output=state.output), {"rows": state.table})
+
+    def _restore(self, snapshot: saved.Snapshot) -> None:
+        output = snapshot.settings.fitted_output or "polars"
+        self._current = _State(snapshot.tables["rows"], self.spec, output)
+
+    def _described(self) -> tuple[list[str], dict[str, str]]:
+        try:
+            summary = self.summary()
+        except LookalikeError as error:
+            return [str(error)], {}
+        counts = summary.coverage
+        latest = (
+            f"{self._state.table.frame.height:,} rows. At {words.moment(summary.time)}, the last "
+            f"period, {counts.estimated:,} of {counts.entities:,} entities have an estimate."
+        )
+        return [latest], settings.of_peers(self.spec, summary)

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import polars as pl
 
@@ -24,7 +24,7 @@ class Results(Generic[M]):
     _output: frames.Output = "polars"
 
     @property
-    def rows(self) -> Any:
+    def rows(self) -> frames.Frame:
         """Every forecast or estimate, beside its outcome."""
         return frames.convert(self.frame, self._output)
 

@@ -1,0 +1,113 @@
+"""One state's analogues for a person: a few lines, a table, and charts."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from lookalike.report import notebook, words
+from lookalike.report.charts import BLUE, INK, MUTED, SERIES, Chart, axis, chart, line
+from lookalike.specs.analogues import Analogue, Analogues, Levels
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+_LISTED = 5
+_TABULATED = 10
+_MAX_PATHS = 50
+_ORANGE = SERIES[1]
+
+
+class AnalogueResults(Analogues):
+    """`Analogues` that print briefly and can be plotted."""
+
+    @classmethod
+    def of(cls, analogues: Analogues) -> "AnalogueResults":
+        return cls.model_construct(**dict(analogues))
+
+    def plot(self) -> "Figure":
+        """The analogues on the history, and their price paths or else their outcomes."""
+        return notebook.figure([_history(self), _paths(self) if self.offsets else _outcomes(self)])
+
+    def __repr__(self) -> str:
+        nearest = [
+            f"{where}: distance {distance}, then {outcome}"
+            for where, distance, outcome in map(_cells, self.neighbors[:_LISTED])
+        ]
+        return notebook.text(self._title(), [self._forecast(), *nearest])
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        from lookalike.report.page import TextTable  # it loads plotly
+
+        rows = [_cells(one) for one in self.neighbors[:_TABULATED]]
+        table = TextTable(["Nearest", "Distance", "What followed"], rows)
+        return notebook.to_html(self._title(), [self._forecast()], table)
+
+    def _title(self) -> str:
+        state = self.forecast
+        assert state.time
+        place = f"{words.moment(state.time)} {state.entity or ''}".strip()
+        return f"{len(self.neighbors):,} analogues of {place}"
+
+    def _forecast(self) -> str:
+        if self.forecast.prediction is None:
+            return f"No forecast. {self.forecast.reason}"
+        mean = "" if self.benchmark is None else f"; the historical mean is {self.benchmark:.4g}"
+        return f"Forecast: {_value(self.forecast.prediction)}{mean}"
+
+
+def _history(found: Analogues) -> Chart:
+    def series(name: str, levels: Levels, color: str) -> dict[str, object]:
+        return line(name, pl.Series(levels.times), levels.levels, color, 1.1)
+
+    own = [one for one in found.neighbors if one.entity == found.forecast.entity]
+    times, levels = pl.Series([one.time for one in own]), [one.level for one in own]
+    now = pl.Series([found.forecast.time]), [found.query.level]
+    traces = [
+        series("History", found.history, INK),
+        series("Later", found.hindsight.history, MUTED),
+        line("Analogues", times, levels, mode="markers", marker={"color": BLUE, "size": 7}),
+        line("This date", *now, mode="markers", marker={"color": _ORANGE, "size": 11}),
+    ]
+    others = len(found.neighbors) - len(own)
+    title = "When it looked like this" + f"; {others:,} more are of other entities" * (others > 0)
+    return chart(title, [trace for trace in traces if trace["x"]], axis(), axis())
+
+
+def _paths(found: Analogues) -> Chart:
+    offsets, shown = found.offsets, found.neighbors[:_MAX_PATHS]
+    paths = np.array([one.path for one in found.neighbors], float).reshape(-1, len(offsets))
+    weights = np.array([one.weight for one in found.neighbors])[:, None] * np.isfinite(paths)
+    with np.errstate(invalid="ignore"):
+        mean = np.nansum(paths * weights, axis=0) / weights.sum(axis=0)
+    x = [offset for _ in shown for offset in (*offsets, None)]
+    y = [change for one in shown for change in (*one.path, None)]
+    now = offsets.index(0)
+    traces = [
+        line(f"The nearest {len(shown)}", x, y, MUTED, 0.6, opacity=0.55, hoverinfo="skip"),
+        line(f"Mean of all {len(found.neighbors):,}", offsets, mean, BLUE, 2.2),
+        line("This date", offsets, found.query.path, _ORANGE, 2.4),
+    ]
+    if found.hindsight.path[now + 1] is not None:
+        traces.append(
+            line("Followed", offsets[now:], found.hindsight.path[now:], _ORANGE, 2, "dot")
+        )
+    return chart("Price paths", traces, axis("Bars from the date"), axis("", "~%"))
+
+
+def _outcomes(found: Analogues) -> Chart:
+    outcomes = line(None, [one.target for one in found.neighbors], [])["x"]
+    trace = {"type": "histogram", "x": outcomes, "marker": {"color": BLUE}}
+    return chart("What followed", [trace], axis(), axis("Analogues"), 260)
+
+
+def _cells(one: Analogue) -> list[str]:
+    assert one.time
+    where = f"{words.moment(one.time)} {one.entity or ''}".strip()
+    return [where, f"{one.distance:.3f}", _value(one.target)]
+
+
+def _value(value: object) -> str:
+    return words.number(value) if isinstance(value, float) else str(value)
