@@ -1,25 +1,19 @@
 """The float64 step that every engine shares: the one distance function, and the one order."""
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from lookalike.arrays import Floats, Ints
 from lookalike.runtime import threads
-from lookalike.runtime.jit import inlined, kernel, leaf
+from lookalike.runtime.jit import kernel, leaf
+from lookalike.search.distances import KINDS, ROWS_AT_ONCE, measure, prefetch
 from lookalike.search.metric import Metric
 from lookalike.search.queries import Found, Queries, narrow, share, useful_threads
+from lookalike.search.sorting import sort_pairs
 
-_EUCLIDEAN, _MANHATTAN, _HALF_SQUARED = range(3)
-_KINDS = {"euclidean": _EUCLIDEAN, "manhattan": _MANHATTAN, "half_squared": _HALF_SQUARED}
 _NO_MIX = np.empty((0, 0))
 _ALL = np.empty((0, 0), np.int32)  # In place of candidates: every row in range.
-_FETCH_AHEAD = 12
+_CACHED_VALUES = 250_000  # So few rows need no prefetching.
 _VALUES_PER_THREAD = 1_000_000
 _RANKED_PER_THREAD = 1_500_000
 
@@ -63,39 +57,7 @@ def _run(
     rows: Floats, metric: Metric, queries: Queries, candidates: NDArray[np.int32], out: Found
 ) -> None:
     mix = _NO_MIX if metric.mix is None else metric.mix
-    _nearest(rows, _KINDS[metric.kind], mix, *queries, candidates, *out)
-
-
-@leaf
-def _distance(
-    rows: Floats,
-    row: int,
-    point: Floats,
-    scale: Floats,
-    kind: int,
-    mix: Floats,
-    mixed: Floats,
-) -> float:
-    """Subtract first and scale after, so that equal gaps tie and a duplicate is at exactly 0."""
-    total = 0.0
-    if len(mix):
-        for column in range(len(mixed)):
-            mixed[column] = 0.0
-        for j in range(len(point)):
-            gap = rows[row, j] - point[j]
-            for column in range(len(mixed)):
-                mixed[column] += gap * mix[j, column]
-        for column in range(len(mixed)):
-            total += abs(mixed[column]) if kind == _MANHATTAN else mixed[column] * mixed[column]
-    else:
-        for j in range(len(point)):
-            gap = (rows[row, j] - point[j]) * scale[j]
-            total += abs(gap) if kind == _MANHATTAN else gap * gap
-    if total != total:  # Overflow met a zero scale or its own opposite.
-        return np.inf
-    if kind == _EUCLIDEAN:
-        return float(np.sqrt(total))
-    return total if kind == _MANHATTAN else 0.5 * total
+    _nearest(rows, KINDS[metric.kind], mix, *queries, candidates, *out)
 
 
 @kernel
@@ -114,100 +76,67 @@ def _nearest(
     distances: Floats,
 ) -> None:
     """Rank each query's candidates or, if there are none, its whole range."""
-    k, features, listed = nearest.shape[1], rows.shape[1], candidates.shape[1]
-    room = 2 * k + 48
-    flat = candidates.reshape(-1)
-    values, ids = np.empty(2 * room), np.empty(2 * room, np.int64)
-    starts, mixed = np.empty(2 * room + 2, np.int64), np.empty(mix.shape[1])
+    k, listed = nearest.shape[1], candidates.shape[1]
+    room = 2 * k + 128
+    values, ids = np.empty(2 * room), np.zeros(2 * room, np.int64)
+    scratch, gaps = np.empty(4 * room + 4096, np.uint32), np.empty(ROWS_AT_ONCE * rows.shape[1])
     for q, slot in enumerate(slots):
         point, scale = points[slot], scales[scale_ids[q]]
-        held, limit, last = 0, np.inf, len(rows)  # The k-th distance and row so far.
-        for i in range(listed if listed else hi[q] - lo[q]):
-            row = lo[q] + i
-            if listed:
-                row = candidates[q, i]
-                ahead = min(q * listed + i + _FETCH_AHEAD, len(flat) - 1)
-                upcoming = flat[ahead] * features
-                for j in range(0, min(features, 64) + 7 if upcoming >= 0 else 0, 8):
-                    _prefetch(rows, upcoming + min(j, features - 1))
-                if row < 0:
-                    continue
-            distance = _distance(rows, row, point, scale, kind, mix, mixed)
-            if distance > limit or (distance == limit and row > last):
-                continue
-            values[held], ids[held] = distance, row
-            held += 1
-            if held == room:
-                _sort(values, ids, held, starts)
-                held, limit, last = k, values[k - 1], ids[k - 1]
-                if limit == 0.0 and not listed:  # A range ascends, so no later row can win.
-                    break
-        _sort(values, ids, held, starts)
-        for i in range(k):
-            nearest[slot, i] = ids[i] if i < held else -1
-            distances[slot, i] = values[i] if i < held else np.inf
+        start, stop = (0, listed) if listed else (lo[q], hi[q])
+        held, limit = 0, np.inf  # The k-th distance so far.
+        while start < stop:
+            count = min(stop - start, room - held)
+            end = _enlist(rows, candidates, q, start, count, ids, held)
+            for at in range(held, end, ROWS_AT_ONCE):
+                measure(rows, ids, at, point, scale, kind, mix, gaps, values)
+            held = _keep_within(limit, values, ids, held, end) if limit < np.inf else end
+            start += count
+            if held > k + room // 4 or start == stop:
+                sort_pairs(values, ids, held, scratch)
+                held, limit = min(held, k), values[k - 1]
+                if not listed and limit < np.inf:  # A range ascends, so no later tie can win.
+                    limit = np.nextafter(limit, -1.0)
+                    stop = stop if limit >= 0 else start
+        _write(values, ids, held, nearest[slot], distances[slot])
 
 
 @leaf
-def _sort(values: Floats, ids: Ints, count: int, starts: Ints) -> None:
-    """Order the first `count` entries by distance, then row. The second halves are scratch.
-
-    A bucket sort nearly orders them without a branch to mispredict. A Shell sort
-    finishes, with gaps as long as the fullest bucket needs.
-    """
-    spare, buckets = len(values) // 2, 2 * count
-    low, high = np.inf, 0.0
-    for i in range(count):
-        values[spare + i], ids[spare + i] = values[i], ids[i]
-        low, high = min(low, values[i]), max(high, values[i])
-    tied = low == high  # Then rows alone decide, and are bucketed instead.
-    for i in range(count if tied else 0):
-        values[spare + i] = ids[i]
-        low, high = (min(low, ids[i]), max(high, ids[i])) if i else (float(ids[0]), float(ids[0]))
-    density, first = buckets / (high - low), values[0]
-    for bucket in range(buckets + 2):
-        starts[bucket] = 0
-    for i in range(count):
-        starts[_bucket((values[spare + i] - low) * density, buckets) + 1] += 1
-    fullest = 0
-    for bucket in range(1, buckets + 2):
-        fullest = max(fullest, starts[bucket])
-        starts[bucket] += starts[bucket - 1]
-    for i in range(spare, spare + count):
-        bucket = _bucket((values[i] - low) * density, buckets)
-        values[starts[bucket]], ids[starts[bucket]] = first if tied else values[i], ids[i]
-        starts[bucket] += 1
-
-    gap = 1
-    while 27 * gap < fullest:
-        gap = 3 * gap + 1
-    while gap:
-        for i in range(gap, count):
-            value, row, at = values[i], ids[i], i
-            while at >= gap and (
-                values[at - gap] > value or (values[at - gap] == value and ids[at - gap] > row)
-            ):
-                values[at], ids[at] = values[at - gap], ids[at - gap]
-                at -= gap
-            values[at], ids[at] = value, row
-        gap //= 3
+def _enlist(
+    rows: Floats, candidates: NDArray[np.int32], q: int, start: int, count: int, ids: Ints, at: int
+) -> int:
+    """Put the next `count` rows or candidates in `ids` from `at`. Returns where they end."""
+    end, features = at, rows.shape[1]
+    if candidates.shape[1]:
+        for i in range(count):
+            row = candidates[np.uint64(q), np.uint64(start + i)]
+            ids[np.uint64(end)] = row
+            end += int(row >= 0)
+        for i in range(at, end if rows.size > _CACHED_VALUES else at):
+            for j in range(0, min(features, 64) + 7, 8):
+                prefetch(rows, ids[np.uint64(i)] * features + min(j, features - 1))
+    else:
+        end += count
+        for i in range(count):
+            ids[np.uint64(at + i)] = start + i
+    for i in range(ROWS_AT_ONCE):  # These are measured too, so they must be rows.
+        ids[np.uint64(end + i)] = 0
+    return end
 
 
-@inlined
-def _bucket(position: float, last: int) -> int:
-    return int(position) if position < last else last
+@leaf
+def _keep_within(limit: float, values: Floats, ids: Ints, held: int, end: int) -> int:
+    for i in range(held, end):
+        if values[np.uint64(i)] <= limit:
+            values[np.uint64(held)], ids[np.uint64(held)] = values[np.uint64(i)], ids[np.uint64(i)]
+            held += 1
+    return held
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(_: Any, array: Any, offset: Any) -> Any:
-    """Start loading `array.flat[offset]`. Any offset is safe."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
-        i32 = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, i32, i32, i32])
-        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(fetch, [address, i32(0), i32(3), i32(1)])
-
-    return types.void(array, types.int64), emit
+@leaf
+def _write(values: Floats, ids: Ints, held: int, nearest: Ints, distances: Floats) -> None:
+    for i in range(held):
+        nearest[i] = ids[i]
+    for i in range(held):
+        distances[i] = values[i]
+    for i in range(held, len(nearest)):
+        nearest[i], distances[i] = -1, np.inf
