@@ -12,7 +12,7 @@ import numpy as np
 from lookalike.errors import DeviceError
 from lookalike.runtime import threads
 from lookalike.search import routes
-from lookalike.search.engine import Route
+from lookalike.search.engine import Route, Tally, Trial
 from lookalike.search.index import Index
 from lookalike.search.metric import Metric, Norm
 
@@ -69,7 +69,9 @@ class Backend:
         reasons = [why for until, why in list(self._failures.values()) if until > now]
         return Status(best.engine, best.device, " ".join(reasons) or None)
 
-    def route(self, work: int, features: int, rows: int, searched: int) -> Route | None:
+    def route(
+        self, work: int, features: int, rows: int, searched: int, trial: Trial | None = None
+    ) -> Route | None:
         """The route for `work` rows in range, on an index that has had `searched` in all.
 
         None means that a plain float64 scan is quickest.
@@ -86,6 +88,9 @@ class Backend:
             ):
                 return self._cpu
         return next(iter(self._gpu_routes()), self._cpu)
+
+    def record(self, route: Route, tally: Tally) -> None:
+        pass
 
     def step_down(self, route: Route, error: Exception) -> None:
         """Pass over a GPU route that failed: for a while if out of memory, otherwise for good."""
@@ -132,8 +137,13 @@ class Pinned:
 
     only: Route | None
 
-    def route(self, work: int, features: int, rows: int, searched: int) -> Route | None:
+    def route(
+        self, work: int, features: int, rows: int, searched: int, trial: Trial | None = None
+    ) -> Route | None:
         return self.only if work else None
+
+    def record(self, route: Route, tally: Tally) -> None:
+        pass
 
     def step_down(self, route: Route, error: Exception) -> None:
         raise error

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,7 +49,8 @@ def with_spare(k: int) -> int:
 
 
 class Engine(Protocol):
-    """One that can do `exact.rank`'s work sooner also has `rank(queries, candidates, out)`."""
+    """One that can do `exact.rank`'s work sooner also has `answer(queries, batch, k, out)`,
+    which proposes and ranks into `out`. Only the floors and rounding of its proposal are read."""
 
     def propose(self, batch: Batch, k: int) -> Proposal:
         """The k best-scoring rows in each query's range, and enough more to prove them."""
@@ -62,3 +63,21 @@ class Route:
     engine: str
     device: str
     build: Callable[[Space], Engine]
+
+
+@dataclass
+class Tally:
+    """What a route did in a search."""
+
+    queries: int = 0
+    retries: int = 0  # Queries proposed again, with more candidates.
+    fallbacks: int = 0  # Queries that the float64 scan answered after the engine.
+    seconds: float = 0.0
+
+
+class Trial(NamedTuple):
+    """A search that a router may time before it chooses a route."""
+
+    queries: int
+    k: int
+    run: Callable[[Route, slice], object]  # Searches those of the queries by that route.

@@ -1,6 +1,7 @@
 """The rows to search, with the engines that have been built for them."""
 
 import threading
+import time
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from lookalike.arrays import Floats, Ints
 from lookalike.search import exact
-from lookalike.search.engine import Engine, Route
+from lookalike.search.engine import Engine, Route, Tally, Trial
 from lookalike.search.metric import Metric
 from lookalike.search.queries import Found, Queries
 from lookalike.search.refinement import Refinement
@@ -21,7 +22,11 @@ MAX_ROWS = 2**31 - 2**24  # Engines number rows in int32 and may look a little p
 class Router(Protocol):
     """The part of `Backend` that an index needs."""
 
-    def route(self, work: int, features: int, rows: int, searched: int) -> Route | None: ...
+    def route(
+        self, work: int, features: int, rows: int, searched: int, trial: Trial | None = None
+    ) -> Route | None: ...
+
+    def record(self, route: Route, tally: Tally) -> None: ...
 
     def step_down(self, route: Route, error: Exception) -> None: ...
 
@@ -81,15 +86,30 @@ class Index:
     def _search(self, queries: Queries, work: int, out: Found) -> str:
         self._searched += work
         rows, features = self.rows.shape
-        while route := self._backend.route(work, features, rows, self._searched):
+        count, k = out.rows.shape
+        trial = Trial(count, k, lambda route, some: self._run(route, queries.pick(some), out))
+        while route := self._backend.route(work, features, rows, self._searched, trial):
             try:
-                Refinement(*self._engine(route), out).run(queries)
-                return route.device
+                tally = self._run(route, queries, out)
             except Exception as error:
-                self._engines.pop(route, None)
                 self._backend.step_down(route, error)
+            else:
+                self._backend.record(route, tally)
+                return route.device
         exact.stream(self.rows, self.metric, queries, out)
         return "cpu"
+
+    def _run(self, route: Route, queries: Queries, out: Found) -> Tally:
+        began = time.perf_counter()
+        try:
+            refinement = Refinement(*self._engine(route), out)
+            refinement.run(queries)
+        except Exception:
+            self._engines.pop(route, None)
+            raise
+        tally = refinement.tally
+        tally.queries, tally.seconds = len(queries.slots), time.perf_counter() - began
+        return tally
 
     def _engine(self, route: Route) -> tuple[Space, Engine]:
         with self._lock:

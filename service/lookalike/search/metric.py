@@ -4,13 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal
 
-import numpy as np
-from numpy.typing import NDArray
-
-from lookalike.arrays import Floats as Floats
-
-Singles = NDArray[np.float32]
-Integers = NDArray[np.int64]
+from lookalike.arrays import Floats
 
 
 class Norm(IntEnum):

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 from lookalike.search import exact
-from lookalike.search.engine import Engine, with_spare
+from lookalike.search.engine import Engine, Proposal, Tally, with_spare
 from lookalike.search.queries import Found, Queries
-from lookalike.search.space import Space
+from lookalike.search.space import Batch, Space
 
 _CANDIDATES_AT_ONCE = 1 << 23
 _WIDENING, _ROUNDS = 16, 3
@@ -19,6 +19,8 @@ class Refinement:
     def __init__(self, space: Space, engine: Engine, out: Found) -> None:
         self._space, self._engine, self._out = space, engine, out
         self._rank = getattr(engine, "rank", partial(exact.rank, space.rows, space.metric))
+        self._answer = getattr(engine, "answer", self._propose_and_rank)
+        self.tally = Tally()
         queries, k = out.rows.shape
         self._counts = [k, *((k + 8) * _WIDENING**turn for turn in range(1, _ROUNDS))]
         self._ceilings = np.full(queries, np.inf)
@@ -32,11 +34,15 @@ class Refinement:
         for start in range(0, len(keys), step):
             self._try(queries.pick(slice(start, start + step)), turn)
 
+    def _propose_and_rank(self, queries: Queries, batch: Batch, k: int, out: Found) -> Proposal:
+        proposal = self._engine.propose(batch, k)
+        self._rank(queries, proposal.rows, out)
+        return proposal
+
     def _try(self, queries: Queries, turn: int) -> None:
         space, out, slots = self._space, self._out, queries.slots
         batch = space.batch(queries, self._ceilings[slots])
-        proposal = self._engine.propose(batch, self._counts[turn])
-        self._rank(queries, proposal.rows, out)
+        proposal = self._answer(queries, batch, self._counts[turn], out)
         furthest = out.distances[slots, -1]
         bounds = space.score_bounds(queries, batch, furthest, proposal.rounding)
         unproven = ~((proposal.floors > bounds) | (proposal.floors == np.inf))
@@ -51,6 +57,8 @@ class Refinement:
             turn + 1 < _ROUNDS
         )
         if len(some := np.flatnonzero(unproven & widen)):
+            self.tally.retries += len(some)
             self.run(queries.pick(some), turn + 1)
         if len(some := np.flatnonzero(unproven & ~widen)):
+            self.tally.fallbacks += len(some)
             exact.stream(space.rows, space.metric, queries.pick(some), out)

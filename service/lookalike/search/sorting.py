@@ -62,7 +62,7 @@ def _radix_sort(values: Floats, ids: Ints, count: int, scratch: Counts) -> int:
         highs[np.uint64(keys[i] >> bits)] += 1
     low = high = longest = 0
     for digit in range(size):
-        longest = max(longest, np.int64(lows[digit]))
+        longest = max(longest, int(np.int64(lows[digit])))
         lows[digit], low = low, low + lows[digit]
         highs[digit], high = high, high + highs[digit]
     for i in range(count):
@@ -85,7 +85,7 @@ def _round_to_keys(values: Floats, ids: Ints, count: int, keys: Counts, top: int
     """Spread the distances over `[0, top]` or, if they all tie, the rows."""
     least, greatest, first, last = 2**63 - 1, 0, 2**63 - 1, 0
     for i in range(count):  # As integers, they compare in a vector loop.
-        bits = np.float64(values[i]).view(np.int64)
+        bits = int(np.float64(values[i]).view(np.int64))
         least, greatest = min(least, bits), max(greatest, bits)
         first, last = min(first, ids[i]), max(last, ids[i])
     low, high = np.int64(least).view(np.float64), np.int64(greatest).view(np.float64)

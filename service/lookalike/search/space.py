@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from lookalike.arrays import Floats, Ints
 from lookalike.runtime import threads
 from lookalike.runtime.jit import kernel
-from lookalike.search.metric import Metric, Norm
+from lookalike.search.metric import Metric
 from lookalike.search.queries import Queries
 
 Singles = NDArray[np.float32]
@@ -74,7 +74,6 @@ class Space:
     def __init__(self, rows: Floats, metric: Metric) -> None:
         self.rows, self.metric = rows, metric
         self.norm = metric.norm
-        self.manhattan = self.norm == Norm.L1
         sample = rows[:: max(1, len(rows) // _SAMPLE)]
         self._centre = np.sort(sample, axis=0)[len(sample) // 2]
         with np.errstate(all="ignore"):

@@ -15,7 +15,7 @@ from lookalike.runtime.jit import kernel, leaf
 from lookalike.search.backend import Backend
 from lookalike.search.cpu.shortlist import aligned
 from lookalike.search.cpu.tile import BLOCK, QUERIES, lowest_bit, score_tile
-from lookalike.search.engine import Engine, Proposal, Route
+from lookalike.search.engine import Engine, Proposal, Route, Tally, Trial
 from lookalike.search.metric import Norm
 from lookalike.search.space import Batch, Rounding, Singles, Space, float32_rounding
 
@@ -38,12 +38,17 @@ class SelfJoin:
     queries: int
     k: int
 
-    def route(self, work: int, features: int, rows: int, searched: int) -> Route | None:
-        usual = self.backend.route(work, features, rows, searched)
+    def route(
+        self, work: int, features: int, rows: int, searched: int, trial: Trial | None = None
+    ) -> Route | None:
+        usual = self.backend.route(work, features, rows, searched, trial)
         pays = rows >= _MIN_ROWS and features >= _MIN_FEATURES and self.k <= _MAX_NEIGHBORS
         if usual is None or usual.engine != "simd" or not pays:
             return usual
         return replace(usual, build=partial(_Engine, self, usual))
+
+    def record(self, route: Route, tally: Tally) -> None:
+        self.backend.record(route, tally)
 
     def step_down(self, route: Route, error: Exception) -> None:
         if route.device == "cpu":
