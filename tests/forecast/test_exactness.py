@@ -6,6 +6,7 @@ import pytest
 from lookalike import forecast
 from lookalike.features.moments import Blocks
 from lookalike.forecast import answers, spacing
+from lookalike.forecast.estimators import WeightedNeighbors, quantiles
 from lookalike.runtime import threads
 from lookalike.runtime.cache import Cache
 from tests.forecast.cases import FEATURES, FORWARD, day, days, fit, neighbors, predict, rows_of
@@ -167,3 +168,15 @@ def test_the_largest_allowed_values_give_finite_answers():
     fitted = fit({"x": [-1e150, 0, 1e150], "y": [-1e150, 1e150, 1e150]}, k=2)
     (result,) = predict(fitted, [[-1e150]])
     assert (result["prediction"], result["std"]) == (0, pytest.approx(1e150))
+
+
+def test_quantiles_do_not_depend_on_the_weights_of_other_queries():
+    rng = np.random.default_rng(0)
+    targets, levels = rng.normal(size=70).round(1), [0.01, 0.1, 0.3, 0.5, 0.7, 0.99]
+    weights = (np.arange(70) < np.arange(71)[:, None]).astype(float)
+    positions, rows = np.tile(np.arange(70), (72, 1)), np.zeros((72, 1))
+    alone = WeightedNeighbors(positions[:71], weights, targets, rows, rows[:71])
+    mixed = WeightedNeighbors(positions, np.r_[weights, rng.random((1, 70))], targets, rows, rows)
+    expected = [np.quantile(targets[:n], levels, method="inverted_cdf") for n in (1, 7, 33, 69)]
+    np.testing.assert_equal(quantiles(alone, levels)[[1, 7, 33, 69]], expected)
+    np.testing.assert_equal(quantiles(alone, levels), quantiles(mixed, levels)[:71])

@@ -1,5 +1,6 @@
 """The table of estimators, with weights, spreads and votes. All work on plain arrays."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,15 +28,25 @@ class WeightedNeighbors:
     rows: Floats  # (n, d) features, unscaled
     queries: Floats  # (m, d)
 
-    @cached_property
+    @property
     def means(self) -> Floats:
-        out = np.empty(len(self.weights))
-        in_parts(
-            self.weights,
-            lambda p: _mean(self.targets, self.positions[p], self.weights[p], out[p]),
-            _KERNEL_CELLS,
-        )
-        return out
+        return self._gathered[0]
+
+    @property
+    def outcomes(self) -> Floats:
+        """(m, k): the neighbours' targets; infinite where the weight is 0."""
+        return self._gathered[1]
+
+    @cached_property
+    def _gathered(self) -> tuple[Floats, Floats]:
+        means, outcomes = np.empty(len(self.weights)), np.empty(self.weights.shape)
+
+        def task(part: slice) -> None:
+            _gather(self.targets, self.positions[part], self.weights[part], outcomes[part])
+            _mean(outcomes[part], self.weights[part], means[part])
+
+        in_parts(self.weights, task)
+        return means, outcomes
 
 
 ESTIMATORS: dict[Aggregation, Callable[[WeightedNeighbors], Floats]] = {
@@ -75,10 +86,10 @@ def weigh(distances: Floats, used: Ints, k: int, weights: Weights) -> Floats:
 
 def deviations(near: WeightedNeighbors) -> Floats:
     """The weighted population deviation of the neighbours' targets."""
-    means, out = near.means, np.empty(len(near.weights))
+    outcomes, weights, means = near.outcomes, near.weights, near.means
+    out = np.empty(len(means))
     in_parts(
-        near.weights,
-        lambda p: _deviation(near.targets, near.positions[p], near.weights[p], means[p], out[p]),
+        weights, lambda p: _deviation(outcomes[p], weights[p], means[p], out[p]), _KERNEL_CELLS
     )
     return out
 
@@ -86,13 +97,14 @@ def deviations(near: WeightedNeighbors) -> Floats:
 def quantiles(near: WeightedNeighbors, wanted: list[float]) -> Floats:
     """(m, levels): the inverse of the weighted CDF of the neighbours' targets."""
     levels, rising = np.array(wanted), np.argsort(wanted)
-    out = np.empty((len(near.weights), len(levels)))
+    outcomes, out = near.outcomes, np.empty((len(near.weights), len(levels)))
 
     def task(part: slice) -> None:
-        weights = near.weights[part]
-        # Hiding the padding keeps its arbitrary values from reordering equal targets.
-        targets = np.where(weights > 0, near.targets.take(near.positions[part]), np.inf)
-        _invert_cdf(targets, weights, targets.argsort(), levels, rising, out[part])
+        targets, weights = outcomes[part], near.weights[part]
+        if _uniform(weights):
+            _pick(np.sort(targets), levels, out[part])
+        else:
+            _invert_cdf(targets, weights, targets.argsort(), levels, rising, out[part])
 
     in_parts(near.weights, task)
     return out
@@ -116,39 +128,67 @@ def vote(near: WeightedNeighbors, count: int) -> Votes:
 @kernel
 def _weigh(distances: Floats, used: Ints, inverse: bool, out: Floats) -> None:
     for i in range(len(out)):
-        nearest = distances[i, 0]
+        nearest, count = distances[i, 0], used[i]
         for j in range(out.shape[1]):
+            out[i, j] = j < count
+        for j in range(min(count, out.shape[1]) if inverse else 0):
             # Relative to the nearest, 1 / d cannot overflow, and exact matches take all the weight.
-            weight = nearest / distances[i, j] if inverse and distances[i, j] > 0 else 1.0
-            out[i, j] = weight if j < used[i] else 0.0
+            out[i, j] = nearest / distances[i, j] if distances[i, j] > 0 else 1.0
 
 
 @kernel
-def _mean(targets: Floats, positions: Ints, weights: Floats, out: Floats) -> None:
+def _gather(targets: Floats, positions: Ints, weights: Floats, out: Floats) -> None:
+    """A loop of its own, so that many reads can miss the cache at once."""
+    for i in range(len(out)):
+        for j in range(out.shape[1]):
+            # Adding 0 turns -0 into 0, which a sort would leave in either order.
+            out[i, j] = targets[np.uint64(positions[i, j])] + 0.0 if weights[i, j] > 0 else np.inf
+
+
+@kernel
+def _mean(targets: Floats, weights: Floats, out: Floats) -> None:
     for i in range(len(out)):
         total = weighted = 0.0
-        first, same = targets[positions[i, 0]], True
+        first, same = targets[i, 0], True
         for j in range(weights.shape[1]):
             if weights[i, j] > 0:
-                target = targets[positions[i, j]]
                 total += weights[i, j]
-                weighted += weights[i, j] * target
-                same &= target == first
+                weighted += weights[i, j] * targets[i, j]
+                same &= targets[i, j] == first
         out[i] = first if same and total > 0 else weighted / total
 
 
 @kernel
-def _deviation(
-    targets: Floats, positions: Ints, weights: Floats, means: Floats, out: Floats
-) -> None:
+def _deviation(targets: Floats, weights: Floats, means: Floats, out: Floats) -> None:
     for i in range(len(out)):
         total = squares = 0.0
         for j in range(weights.shape[1]):
             if weights[i, j] > 0:
-                gap = targets[positions[i, j]] - means[i]
+                gap = targets[i, j] - means[i]
                 total += weights[i, j]
                 squares += weights[i, j] * gap * gap
         out[i] = np.sqrt(squares / total)
+
+
+@kernel
+def _uniform(weights: Floats) -> bool:
+    others = 0
+    for i in range(len(weights)):
+        for j in range(weights.shape[1]):
+            others += (weights[i, j] != 0) & (weights[i, j] != 1)
+    return others == 0
+
+
+@kernel
+def _pick(ordered: Floats, levels: Floats, out: Floats) -> None:
+    """`_invert_cdf` under equal weights, which needs only the sorted targets."""
+    for i in range(len(out)):
+        count = ordered.shape[1]
+        if ordered[i, count - 1] == np.inf:
+            count = int(np.searchsorted(ordered[i], np.inf))
+        for level in range(len(levels)):
+            place = math.ceil(levels[level] * count * (1 - _ROUNDING)) - 1
+            out[i, level] = ordered[i, max(place, 0)] if count else np.nan
 
 
 @kernel

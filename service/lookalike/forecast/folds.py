@@ -1,7 +1,7 @@
 """The folds of a batch of queries, built on demand, and the search under each."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -13,6 +13,16 @@ from lookalike.features.groups import Layout, Pool, nothing_found, record
 from lookalike.features.moments import Moments
 from lookalike.forecast.fitting import Fitted
 from lookalike.search import Index, Neighbors
+
+_ENTRY_BYTES = 200
+
+
+@dataclass(frozen=True, eq=False)
+class _Remembered:
+    """Numbers by fold, filled in as folds are met. Threads that race write the same values."""
+
+    nbytes: int
+    values: dict[tuple[int, int], float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +78,21 @@ class Folds:
             )
             device = record(found, members, part, device)
         return Neighbors(found.rows, found.distances, found.counts, device)
+
+    def remembered(
+        self, name: Hashable, measure: Callable[[Ints, Ints], Floats], step: int
+    ) -> Floats:
+        """A number for each fold, measured once. `measure` is given `step` ranges at a time."""
+        fitted = self.fitted
+        size = _ENTRY_BYTES * min(fitted.summary.cutoffs, 2 * fitted.history.count)
+        known = fitted.cache.get((fitted.token, name), lambda: _Remembered(size)).values
+        keys = list(zip(self.lo.tolist(), self.hi.tolist(), strict=True))
+        new = [key for key in keys if key not in known]
+        for start in range(0, len(new), step):
+            some = new[start : start + step]
+            lo, hi = np.array(list(zip(*some, strict=True)))
+            known.update(zip(some, measure(lo, hi).tolist(), strict=True))
+        return np.array([known[key] for key in keys])
 
     @cached_property
     def _moments(self) -> Moments:
