@@ -16,11 +16,9 @@ from lookalike.arrays import Floats
 from lookalike.errors import InvalidInputError
 from lookalike.local.base import read_table
 from lookalike.local.model import Model
-from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.distance import MetricName, Scaler
 from lookalike.specs.keywords import SpanLike
 from lookalike.specs.models import Task, Weights
-from lookalike.specs.validation import parse
 
 __all__ = ["AnalogueClassifier", "AnalogueRegressor"]
 
@@ -107,7 +105,7 @@ def _key_columns(X: Any, named: dict[str, str]) -> dict[str, pl.Series]:
     options = frames.with_index_keys(X, named)
     if not options:
         return {}
-    table = read_table(X, parse(ReadOptions, options))
+    table = read_table(X, options)
     roles = {"time": table.time, "entity": table.entity}
     return {role: table.frame[name] for role, name in roles.items() if name}
 

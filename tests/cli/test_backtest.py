@@ -58,6 +58,8 @@ def test_a_stored_target_can_be_forecast_from_market_states(run):
         ("--horizon 5 --lags return_5", "as in infl=1"),
         ("--horizon 5 --rows out.txt", "'.parquet'"),
         ("--horizon 5 --rows ./bars.csv", "would replace the data"),
+        ("--horizon 5 --join m.csv,delay=1d --rows m.csv", "would replace the data"),
+        ("--horizon 5 --join bars.csv,dely=1d", "did you mean 'delay'"),
         ("--horizon 5 --report nowhere/out.html", "cannot be written"),
         ("--horizon 5 --start 2030-01-01", "such rows run from"),
     ],

@@ -116,10 +116,10 @@ def test_a_taken_port_or_directory_stops_the_server_with_one_line(run, server, m
 
 def test_every_field_that_a_message_may_name_has_a_flag():
     assert READ_FLAGS.keys() == ReadOptions.model_fields.keys()
-    assert PEER_FLAGS.keys() == PeerSpec.model_fields.keys()
+    assert PEER_FLAGS.keys() ^ PeerSpec.model_fields.keys() == {"join", "joins"}
     assert STATE_FLAGS.keys() == States.model_fields.keys()
     unflagged = ModelSpec.model_fields.keys() - MODEL_FLAGS.keys()
-    assert unflagged == {"dataset", "states", "missing"}
+    assert unflagged == {"dataset", "states", "missing", "joins"}
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,8 @@ _RENAMED = {
 
 
 def as_flags(message: str) -> str:
+    if message.startswith("In the join "):  # its options are written name=value, after its path
+        return message + " A join's options follow its path: --join FILE,name=value."
     return _MENTION.sub(_as_flag, _REQUIRED.sub(r"`\1` is required", message))
 
 

@@ -51,6 +51,7 @@ def forecast(
     file: File,
     *,
     as_of: Annotated[str | None, flag("Forecast from this time, knowing nothing later.")] = None,
+    entities: Annotated[str | None, flag("Answer only for these, comma-separated.")] = None,
     model: dict[str, Any],
     as_json: AsJson = False,
     engine: Engine = None,
@@ -65,7 +66,7 @@ def forecast(
     from lookalike.cli import forecasts, inputs
 
     source = inputs.read(file, reading, model, as_of)
-    forecasts.run(source, inputs.compute(engine, device), as_of, as_json)
+    forecasts.run(source, inputs.compute(engine, device), as_of, entities, as_json)
 
 
 @with_flags(model=MODEL_FLAGS, reading=READ_FLAGS)
@@ -101,7 +102,7 @@ def backtest(
         from lookalike.cli import backtests, inputs, saving
 
     request = inputs.backtest_request(start, end, grid or [])
-    saving.check(file, report=report, rows=rows)
+    saving.check(file, model.get("join"), report=report, rows=rows)
     source = inputs.read(file, reading, model)
     done = backtests.run(source, inputs.compute(engine, device), request, scheduler, as_json)
     saving.save_results(done, report, rows)

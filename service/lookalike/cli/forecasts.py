@@ -1,6 +1,7 @@
 """What `lookalike forecast` finds, and how it is shown."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,17 +16,21 @@ from lookalike.errors import InvalidInputError
 from lookalike.local.model import Model
 from lookalike.report.units import Cadence, outcome
 from lookalike.specs.times import to_moment
+from lookalike.tables.table import split_list
 
 Result = dict[str, Any]
 
 _NEAREST_SHOWN = 10
+_NOTES_SHOWN = 3
 _CAUTION = "This is what followed similar states. A close analogue is not evidence of skill."
 
 
-def run(source: Source, where: dict[str, Any], as_of: str | None, as_json: bool) -> None:
+def run(
+    source: Source, where: dict[str, Any], as_of: str | None, entities: str | None, as_json: bool
+) -> None:
     with compiling.announced():
         model = source.fit(where)
-        answer = model.answer(as_of=as_of)
+        answer = model.answer(as_of=as_of, entities=split_list(entities) or None)
     results = json.loads(answer.json())
     if all(result["prediction"] is None for result in results):
         raise InvalidInputError(f"There is no forecast. {results[0]['reason']}")
@@ -64,11 +69,13 @@ class _Outlook:
     def lines(self) -> list[str]:
         horizon, name = self.model.spec.horizon, self.target.removeprefix("forward_")
         ahead = self.bars.next(horizon).capitalize() if horizon else "Next outcome"
-        times = {result["time"] for result in self.results}
+        times = {result["time"] for result in self.results if result["prediction"] is not None}
         start = _when(times.pop()) if len(times) == 1 else "each entity's latest bar"
         title = printable(f"{ahead} after {start}: {name}")
         single = len(self.results) == 1
-        return [title, *(self._one(self.results[0]) if single else self._many())]
+        notes = Counter(result["note"] for result in self.results if result.get("note"))
+        said = [printable(as_flags(note)) for note, _ in notes.most_common(_NOTES_SHOWN)]
+        return [*said, title, *(self._one(self.results[0]) if single else self._many())]
 
     @property
     def target(self) -> str:
@@ -80,7 +87,7 @@ class _Outlook:
 
     @property
     def time(self) -> datetime:
-        return max(to_moment(result["time"]) for result in self.results)
+        return max(to_moment(result["time"]) for result in self.results if result["time"])
 
     def _one(self, result: Result) -> list[str]:
         facts = [

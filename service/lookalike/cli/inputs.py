@@ -11,7 +11,7 @@ from lookalike import frames, tables
 from lookalike.cli.advice import as_flags
 from lookalike.cli.options import STATE_FLAGS, given
 from lookalike.cli.plain_text import printable
-from lookalike.cli.values import pair, typed, whole
+from lookalike.cli.values import joins, pair, typed, whole
 from lookalike.errors import InvalidInputError, quoted
 from lookalike.features.states import TARGETS
 from lookalike.features.suggestions import suggest
@@ -33,9 +33,10 @@ class Source:
     table: tables.Table
     spec: dict[str, Any]
     columns: dict[str, str | None]  # by role: those that were taken, named by the user or not
+    joins: list[dict[str, Any]] | None
 
     def fit(self, where: dict[str, Any]) -> Model:
-        return Model(**self.spec, **where).fit(self.table)
+        return Model(**self.spec, **where).fit(self.table, joins=self.joins)
 
     def bars(self, until: datetime) -> Cadence:
         rows = self._keys()
@@ -61,6 +62,7 @@ class Source:
             *self.table.notes,
             f"Features: {', '.join(model.summary.features)}.",
             settings.rows_left_out(model.summary),
+            *model.summary.notes,
             *(explained[name] for name in _EXPLAINED if name in explained),
         ]
         return [printable(as_flags(line)) for line in lines]
@@ -75,6 +77,7 @@ def read(
     """
     spec = typed({"missing" if name == "incomplete" else name: one for name, one in flags.items()})
     states = {name: spec.pop(name) for name in STATE_FLAGS if name in spec}
+    joined = joins(spec.pop("join", None))
     target = spec.setdefault("target", "return")
     derived = f"forward_{target.removeprefix('forward_')}"
     if from_prices := derived in TARGETS and spec.keys().isdisjoint(
@@ -93,7 +96,7 @@ def read(
             f"Say how far ahead to forecast, such as --horizon {bars.horizon} for the "
             f"{bars.next(bars.horizon)}."
         )
-    source = Source(table, spec, {"time": found.time, "entity": found.entity})
+    source = Source(table, spec, {"time": found.time, "entity": found.entity}, joined)
     return _with_states(source, states, as_of) if from_prices or states else source
 
 
@@ -117,9 +120,14 @@ def compute(engine: str | None, device: str | None) -> dict[str, Any]:
 
 
 def _with_states(source: Source, named: dict[str, Any], as_of: str | None) -> Source:
-    table = source.table
-    suggestion = suggest(table, parse(SuggestionRequest, {**named, "as_of": as_of or None}))
+    table, asked = (
+        source.table,
+        {name: named[name] for name in named if name in SuggestionRequest.model_fields},
+    )
+    suggestion = suggest(table, parse(SuggestionRequest, {**asked, "as_of": as_of or None}))
     if empty := table.frame[suggestion.states.column].null_count():
         table = replace(table, notes=(*table.notes, f"Rows without a price, left out: {empty:,}."))
-    columns = source.columns | dict(suggestion.states)
-    return Source(table, suggestion.model_dump() | source.spec, columns)
+    states = dict(suggestion.states) | {name: named[name] for name in named.keys() - asked.keys()}
+    columns = source.columns | {role: name for role, name in states.items() if role != "jumps"}
+    spec = {"states": states, "features": suggestion.features, "missing": suggestion.missing}
+    return replace(source, table=table, spec=spec | source.spec, columns=columns)

@@ -34,8 +34,16 @@ Scheduler = Annotated[
     str | None, flag("Use this Dask scheduler's workers, as in tcp://HOST:8786.", metavar="ADDRESS")
 ]
 
-_DISTANCE_FLAGS = {
-    "lags": _text("Read features from earlier rows, as in infl=1,pb=3."),
+_SHARED_FLAGS = {
+    "lags": _text("Read features rows or a span earlier, as in infl=1,pb=45d."),
+    "join": _optional(
+        list[str],
+        "A file whose columns serve as features, as they were known. Its read options, and "
+        "columns, prefix, delay or max_age, follow it: accounts.csv,time=filed,period=quarter. "
+        "Repeat it for each file.",
+    ),
+    "max_age": _text("How long an entity stays live after its latest row, such as 10d."),
+    "returns_unit": _text("fraction or percent; judged from the values by default."),
     "within": _text("Take neighbours only with this column's same value."),
     "scaler": _text("standard, robust, minmax, none, quantile or rank."),
     "metric": _text("euclidean (the default), manhattan, cosine or mahalanobis."),
@@ -44,24 +52,30 @@ _DISTANCE_FLAGS = {
 }
 STATE_FLAGS = {
     "price": _text("The column of prices."),
+    "returns": _text("Instead of prices, the column of returns."),
     "volume": _text("The column of volumes, or 'none'."),
+    "jumps": _text(
+        "Of moves that look like splits: ignore takes them out, keep takes them as real."
+    ),
 }
 MODEL_FLAGS = {
     "horizon": _text("How many bars ahead, or a span such as 30d; required."),
     "target": _text("return (the default), volatility, direction or a column."),
     "target_timing": _text("Of a target column: forward or trailing."),
+    "accumulate": _text("Of a trailing target over several rows: compound, sum or last."),
     "label_time": _text("The column of when each label was known, instead of a horizon."),
     "task": _text("classification, for classes that are numbers."),
     "features": _text("Comma-separated columns, or states such as return_5."),
     **STATE_FLAGS,
     "k": _optional(int, "How many neighbours; 20 by default.", "--k", "-k"),
     "spacing": _optional(int, "Keep neighbours more than this many bars apart."),
-    **_DISTANCE_FLAGS,
+    **_SHARED_FLAGS,
     "weights": _text("uniform or distance."),
     "aggregation": _text("mean or median."),
     "quantiles": _text("The levels to report, as in 0.05,0.5,0.95."),
     "shrinkage": _optional(float, "The share taken from the historical mean."),
     "max_distance": _optional(float, "Leave out farther neighbours."),
+    "holes": _text("break (the default) ends labels at a hole; bridge counts every row as a bar."),
     # --missing is the read option.
     "incomplete": _text("For rows that lack a feature: drop or median."),
     "window": _text("Take neighbours only from this much history, such as 10y."),
@@ -73,7 +87,7 @@ PEER_FLAGS = {
     "features": _text("The comma-separated characteristics; required."),
     "returns": _text("The column of returns; required."),
     "returns_timing": _text("trailing (a return ended at its row's time) or forward; required."),
-    **_DISTANCE_FLAGS,
+    **_SHARED_FLAGS,
     "scaler": _text("rank (the default), standard, robust, minmax, quantile or none."),
     "window": _optional(int, "How many returns make an estimate; five years' by default."),
     "min_periods": _optional(int, "The fewest returns for one; half the window by default."),

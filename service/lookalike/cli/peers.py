@@ -9,7 +9,7 @@ from lookalike.cli.advice import as_flags
 from lookalike.cli.inputs import compute
 from lookalike.cli.plain_text import aligned, printable
 from lookalike.cli.rich_text import as_grid, new_console, show_verdict
-from lookalike.cli.values import typed, whole
+from lookalike.cli.values import joins, typed, whole
 from lookalike.errors import InvalidInputError
 from lookalike.frames import peers as peer_frames
 from lookalike.local.peers import Peers
@@ -34,10 +34,10 @@ _PEERS_SHOWN = 5
 def at_a_date(flags: dict[str, Any]) -> None:
     path = flags.get("covariance")
     request = _request(PeersRequest, flags | {"covariance": path is not None})
-    saving.check(flags.get("file"), covariance=path)
+    saving.check(flags.get("file"), flags.get("join"), covariance=path)
     table = _table(flags)
     with compiling.announced():
-        answer = _peers(request, flags).fit(table).answer(**request)
+        answer = _peers(request, flags).fit(table, joins=joins(flags.get("join"))).answer(**request)
     if path:
         named = "entities" in request
         matrix = peer_frames.covariance(answer.frame, answer.covariance, named, "polars")
@@ -49,10 +49,14 @@ def through_time(flags: dict[str, Any]) -> None:
     ks = {"k": [*map(whole, split_list(flags["k"]))]} if "k" in flags else {}
     request = _request(PeerStudyRequest, flags | ks)
     report, rows = flags.get("report"), flags.get("rows")
-    saving.check(flags.get("file"), report=report, rows=rows)
+    saving.check(flags.get("file"), flags.get("join"), report=report, rows=rows)
     table = _table(flags)
     with compiling.announced():
-        study = _peers(request, flags).fit(table).study(scheduler=flags.get("scheduler"), **request)
+        study = (
+            _peers(request, flags)
+            .fit(table, joins=joins(flags.get("join")))
+            .study(scheduler=flags.get("scheduler"), **request)
+        )
     if flags["demo"]:
         study.result.verdict.findings.insert(0, demo.LABEL)
     if flags["as_json"]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from lookalike import frames
 from lookalike.cli.plain_text import printable
+from lookalike.cli.values import joins
 from lookalike.errors import InvalidInputError, listed, quoted
 from lookalike.report.results import Results
 from lookalike.tables import writing
@@ -19,14 +20,15 @@ _FORMATS = {
 }
 
 
-def check(source: Path | None, **outputs: Path | None) -> None:
+def check(source: Path | None, joined: list[str] | None, **outputs: Path | None) -> None:
     """Refuse before the work what could not be saved after it. `outputs` are by flag."""
     rows = outputs.get("rows")
     if rows and rows.suffix.lower() not in _FORMATS:
         raise InvalidInputError(
             f"--rows {quoted(rows.name)} names no format; end it in {listed(list(_FORMATS))}."
         )
-    taken = [(source or Path()).expanduser()]
+    read = [source or Path(), *(join["data"] for join in joins(joined) or ())]
+    taken = [path.expanduser() for path in read]
     for path in (path.expanduser() for path in outputs.values() if path):
         if any(_same(path, other) for other in taken):
             raise InvalidInputError(

@@ -1,6 +1,8 @@
 """The text of a flag to the value that a spec takes. Other text is left for the spec to explain."""
 
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from lookalike.errors import InvalidInputError, quoted
@@ -36,6 +38,20 @@ def _lags(text: str) -> dict[str, int | str]:
 def _weights(text: str) -> dict[str, str] | list[str]:
     items = split_list(text)
     return dict(pair(item, "--feature-weights", "pb=2") for item in items) if "=" in text else items
+
+
+def _join(text: str) -> dict[str, Any]:
+    """A comma starts an option only before `name=`, so a path or a list may hold one."""
+    path, *options = re.split(r",\s*(?=[\w-]+=)", text)
+    pairs = (pair(option, "--join", "delay=1d") for option in options)
+    fields: dict[str, Any] = {name.replace("-", "_"): value for name, value in pairs}
+    if "columns" in fields:
+        fields["columns"] = split_list(fields["columns"])
+    return fields | {"data": Path(path)}
+
+
+def joins(texts: list[str] | None) -> list[dict[str, Any]] | None:
+    return [*map(_join, texts)] if texts else None
 
 
 _READERS: dict[str, Callable[[str], Any]] = {

@@ -1,5 +1,6 @@
 """Forecasts and the neighbours behind them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
@@ -25,9 +26,10 @@ def predict(
     as_of: AsOf = None,
     k: int | None = None,
     version: int | None = None,
+    entities: Sequence[str] | None = None,
 ) -> Steps[frames.Frame]:
-    """A row per query or, without queries, per state stored at the latest time."""
-    question = Question.of(queries, as_of, k, version)
+    """A row per query or, without queries, per entity at its latest bar up to `as_of`."""
+    question = Question.of(queries, as_of, k, version, entities)
     return (yield from _ask(client, path_of("models", name, "predict"), question, queries))
 
 
@@ -39,9 +41,10 @@ def neighbors(
     as_of: AsOf = None,
     k: int | None = None,
     version: int | None = None,
+    entities: Sequence[str] | None = None,
 ) -> Steps[frames.Frame]:
     """A row per neighbour behind those forecasts, nearest first."""
-    question = Question.of(queries, as_of, k, version)
+    question = Question.of(queries, as_of, k, version, entities)
     return (yield from _ask(client, path_of("models", name, "neighbors"), question, queries))
 
 

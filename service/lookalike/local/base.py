@@ -3,6 +3,7 @@
 import copy
 import functools
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from pydantic import BaseModel
@@ -83,27 +84,35 @@ class InProcess(ABC, Generic[S]):
         changed = spec.model_dump(exclude_defaults=True)
         spec = cls._SPEC.model_construct({*settings.named, *changed}, **dict(spec))
         InProcess.__init__(made, spec, engine, device, settings.output)
-        if snapshot.tables:
-            made._restore(snapshot)
+        if snapshot.current:
+            made._restore(settings, snapshot.current, snapshot.fitted or snapshot.current)
         return made
 
     @abstractmethod
     def _snapshot(self) -> saved.Snapshot: ...
 
     @abstractmethod
-    def _restore(self, snapshot: saved.Snapshot) -> None:
-        """Take the tables of a snapshot that has any."""
+    def _restore(self, kept: saved.Settings, current: saved.Rows, fitted: saved.Rows) -> None: ...
 
     @abstractmethod
     def _described(self) -> tuple[list[str], dict[str, str]]:
         """A few facts, and what each setting did."""
 
 
-def read_table(data: Any, options: ReadOptions, like: tables.Table | None = None) -> tables.Table:
-    """A frame, records or a file, read as an upload would be."""
+def read_table(
+    data: Any, options: Mapping[str, Any], find_keys: bool = False, uses: Sequence[str] = ()
+) -> tables.Table:
+    """A frame, records or a file, read as an upload would be. `uses` are columns of the spec."""
     if isinstance(data, tables.Table):
         return data
+    chosen = parse(ReadOptions, frames.with_index_keys(data, dict(options)))
+    return read_rows(data, chosen)
+
+
+def read_rows(
+    data: Any, options: ReadOptions, like: tables.Table | None = None, **finding: Any
+) -> tables.Table:
     source = frames.source(data, options.names)
     if isinstance(source, bytes):
-        return tables.read(source, options, like=like)
-    return tables.from_frame(source, options.model_copy(update={"names": None}), like)
+        return tables.read(source, options, like=like, **finding)
+    return tables.from_frame(source, options.model_copy(update={"names": None}), like, **finding)

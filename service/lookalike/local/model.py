@@ -1,6 +1,6 @@
 """Forecasts in this process, with no server and nothing stored."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -10,8 +10,10 @@ from lookalike.errors import NotFoundError
 from lookalike.forecast.analogues import analogues
 from lookalike.frames import Frame
 from lookalike.frames.questions import Question, present
+from lookalike.local import joins as local_joins
 from lookalike.local import saved
-from lookalike.local.base import InProcess, read_table
+from lookalike.local.base import InProcess, read_rows, read_table
+from lookalike.local.joins import JoinedData
 from lookalike.report import settings
 from lookalike.report.analogues import AnalogueResults
 from lookalike.report.progress import shown
@@ -36,7 +38,7 @@ from lookalike.specs.models import FitSummary, ModelSpec, RefitRequest
 from lookalike.specs.replies import Merged
 from lookalike.specs.requests import AppendOptions, Page
 from lookalike.specs.signatures import spelled_out
-from lookalike.specs.validation import parse
+from lookalike.specs.validation import parse, unknown
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -46,7 +48,7 @@ if TYPE_CHECKING:
 class _State:
     """Replaced whole, so that a prediction in another thread sees one version."""
 
-    table: tables.Table
+    rows: saved.Rows  # with those appended since the fit
     output: frames.Output
     fitted: forecast.Fitted
     version: int
@@ -77,22 +79,34 @@ class Model(InProcess[ModelSpec]):
         super().__init__(parse(ModelSpec, frames.plain(spec)), engine, device, output)
 
     @spelled_out
-    def fit(self, data: Any, **options: Unpack[ReadKeywords]) -> Self:
-        """Fit on a table or a file. `options` are those of an upload: `time`, `entity`, ..."""
-        table = read_table(data, parse(ReadOptions, frames.with_index_keys(data, dict(options))))
-        fitted = self._fit(table, self.spec)
-        output = self._output or frames.kind_of(data) or "polars"
-        version = self._current.version + 1 if self._current else 1
-        self._current = _State(table, output, fitted, version)
+    def fit(
+        self, data: Any, *, joins: JoinedData | None = None, **options: Unpack[ReadKeywords]
+    ) -> Self:
+        """Fit on a table or a file. Unless `time` is given, a spec that needs times finds them.
+
+        `joins` lists tables or files whose columns serve as features as they were known. An item
+        may be a dict, as in {"data": "macro.csv", "time": "released", "delay": "1d"}.
+        """
+        old, spec = self._current, self.spec
+        timed = bool(spec.states or spec.horizon or spec.label_time)
+        table = read_table(
+            data, options, timed, [spec.states.column] if spec.states else spec.features or ()
+        )
+        spec, joined = local_joins.add(spec, old.rows.joined if old else {}, joins)
+        rows, output = saved.Rows(table, joined), self._output or frames.kind_of(data) or "polars"
+        state = _State(rows, output, self._fit(rows, spec), old.version + 1 if old else 1)
+        self.spec, self._current = spec, state
         return self
 
     @spelled_out
-    def append(self, data: Any, **options: Unpack[AppendKeywords]) -> Merged:
-        """Add rows, all or nothing. Forecasts use them after the next `refit`."""
-        state, chosen = self._state, parse(AppendOptions, options)
-        merged = tables.merge(state.table, read_table(data, chosen, state.table), chosen.overwrite)
+    def append(
+        self, data: Any, *, join: str | None = None, **options: Unpack[AppendKeywords]
+    ) -> Merged:
+        """Add rows, all or nothing, or add them to that `join`. Then `refit` to use them."""
+        table, chosen = self._table(join), parse(AppendOptions, options)
+        merged = tables.merge(table, read_rows(data, chosen, table), chosen.overwrite)
         if merged.added or merged.changed:
-            self._current = replace(state, table=merged.table)
+            self._replace(join, merged.table)
         return Merged(added=merged.added, changed=merged.changed, unchanged=merged.unchanged)
 
     @spelled_out
@@ -100,17 +114,36 @@ class Model(InProcess[ModelSpec]):
         """Fit again on all the rows, with any changes to the spec, or up to a `cutoff`."""
         state, request = self._state, parse(RefitRequest, frames.plain(changes))
         spec = request.apply(self.spec)
-        fitted = self._fit(state.table, spec, request.cutoff)
+        local_joins.check(spec, state.rows.joined)
+        fitted = self._fit(state.rows, spec, request.cutoff)
         self.spec, self._current = spec, replace(state, fitted=fitted, version=state.version + 1)
         return self
 
-    def predict(self, queries: Any = None, *, as_of: AsOf = None, k: int | None = None) -> Frame:
-        """A row per query or, without queries, per state stored at the latest time."""
-        return self._answer(forecast.predict, queries, as_of, k)
+    def predict(
+        self,
+        queries: Any = None,
+        *,
+        as_of: AsOf = None,
+        k: int | None = None,
+        entities: Sequence[str] | None = None,
+    ) -> Frame:
+        """A row per query or, without queries, per entity at its latest bar up to `as_of`."""
+        return self._answer(
+            forecast.predict, queries, Question.of(queries, as_of, k, None, entities)
+        )
 
-    def neighbors(self, queries: Any = None, *, as_of: AsOf = None, k: int | None = None) -> Frame:
+    def neighbors(
+        self,
+        queries: Any = None,
+        *,
+        as_of: AsOf = None,
+        k: int | None = None,
+        entities: Sequence[str] | None = None,
+    ) -> Frame:
         """A row per neighbour behind those forecasts, nearest first."""
-        return self._answer(forecast.neighbors, queries, as_of, k)
+        return self._answer(
+            forecast.neighbors, queries, Question.of(queries, as_of, k, None, entities)
+        )
 
     def analogues(
         self, *, as_of: TimeLike | None = None, entity: str | None = None, k: int | None = None
@@ -124,9 +157,11 @@ class Model(InProcess[ModelSpec]):
         """That state's analogues on the history, and what followed them."""
         return self.analogues(as_of=as_of, entity=entity).plot()
 
-    def answer(self, *, as_of: TimeLike | None = None) -> forecast.Answer:
+    def answer(
+        self, *, as_of: TimeLike | None = None, entities: Sequence[str] | None = None
+    ) -> forecast.Answer:
         """The stored states' forecasts as a server words them, each with its `neighbors`."""
-        arguments = Question.of(None, as_of, None).arguments()
+        arguments = Question.of(None, as_of, None, None, entities).arguments()
         return forecast.predict_with_neighbors(self._state.fitted, *arguments)
 
     @spelled_out
@@ -150,7 +185,7 @@ class Model(InProcess[ModelSpec]):
     def rows(self, *, offset: int = 0, limit: int | None = None) -> Frame:
         """The dataset as it was read; a neighbour's `row` is a position in it."""
         state, page = self._state, parse(Page, {"offset": offset, "limit": limit})
-        return frames.convert(state.table.frame[page.rows], state.output)
+        return frames.convert(state.rows.table.frame[page.rows], state.output)
 
     @property
     def summary(self) -> FitSummary:
@@ -163,26 +198,39 @@ class Model(InProcess[ModelSpec]):
             raise NotFoundError("The model has no data yet; call fit first.")
         return self._current
 
+    def _table(self, join: str | None) -> tables.Table:
+        rows = self._state.rows
+        if join is not None and join not in rows.joined:
+            raise NotFoundError(unknown("join", join, list(rows.joined)))
+        return rows.table if join is None else rows.joined[join]
+
+    def _replace(self, join: str | None, table: tables.Table) -> None:
+        state, old = self._state, self._state.rows
+        rows = (
+            saved.Rows(table, old.joined)
+            if join is None
+            else saved.Rows(old.table, {**old.joined, join: table})
+        )
+        self._current = replace(state, rows=rows)
+
     def _fit(
-        self, table: tables.Table, spec: ModelSpec, cutoff: datetime | None = None
+        self, rows: saved.Rows, spec: ModelSpec, cutoff: datetime | None = None
     ) -> forecast.Fitted:
-        return forecast.fit(table, spec, self._backend, Cache(self._compute.cache_bytes), cutoff)
+        cache = Cache(self._compute.cache_bytes)
+        return forecast.fit(rows.table, spec, self._backend, cache, cutoff, rows.joined)
 
     def _snapshot(self) -> saved.Snapshot:
         if (state := self._current) is None:
-            return saved.Snapshot(self._settings(), {})
-        fit = {
-            "fitted_output": state.output,
-            "version": state.version,
-            "cutoff": state.fitted.cutoff,
-        }
-        rows = {"rows": state.table, "fitted": state.fitted.table}
-        return saved.Snapshot(self._settings(**fit), rows)
+            return saved.Snapshot(self._settings())
+        fitted = state.fitted
+        kept = self._settings(
+            fitted_output=state.output, version=state.version, cutoff=fitted.cutoff
+        )
+        return saved.Snapshot(kept, state.rows, saved.Rows(fitted.table, fitted.joined))
 
-    def _restore(self, snapshot: saved.Snapshot) -> None:
-        kept, rows = snapshot.settings, snapshot.tables
-        fitted = self._fit(rows["fitted"], self.spec, kept.cutoff)
-        self._current = _State(rows["rows"], kept.fitted_output or "polars", fitted, kept.version)
+    def _restore(self, kept: saved.Settings, current: saved.Rows, fitted: saved.Rows) -> None:
+        fit = self._fit(fitted, self.spec, kept.cutoff)
+        self._current = _State(current, kept.fitted_output or "polars", fit, kept.version)
 
     def _described(self) -> tuple[list[str], dict[str, str]]:
         if (state := self._current) is None:
@@ -192,15 +240,17 @@ class Model(InProcess[ModelSpec]):
         facts = [
             f"Version {state.version} forecasts {summary.target} from {features}.",
             settings.rows_left_out(summary),
-            *["Its rows have changed since; call refit."] * (state.table is not table),
+            *summary.notes,
+            *["Its rows have changed since; call refit."]
+            * (state.rows != saved.Rows(table, state.fitted.joined)),
         ]
         bars = Cadence.of(*table.frame[table.key]) if table.time else Cadence()
         return facts, settings.of_model(self.spec, summary, bars)
 
     def _answer(
-        self, ask: Callable[..., forecast.Answer], queries: Any, as_of: Any, k: int | None
+        self, ask: Callable[..., forecast.Answer], queries: Any, question: Question
     ) -> Frame:
-        state, question = self._state, Question.of(queries, as_of, k)
+        state = self._state
         if question.frame is not None:
             typed = tables.from_frame(question.frame, ReadOptions()).frame
             question = replace(question, frame=typed)

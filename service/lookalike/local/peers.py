@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from lookalike import frames, peers, tables
+from lookalike import frames, peers
 from lookalike.errors import LookalikeError, NotFoundError
 from lookalike.frames import Frame
 from lookalike.frames import peers as peer_frames
+from lookalike.local import joins as local_joins
 from lookalike.local import saved
 from lookalike.local.base import InProcess, read_table
+from lookalike.local.joins import JoinedData
 from lookalike.peers.answers import answer
 from lookalike.peers.panel import CrossSections, PanelColumns
 from lookalike.report import notebook, settings, words
@@ -18,7 +20,6 @@ from lookalike.report.estimates import against_own
 from lookalike.report.progress import shown
 from lookalike.report.results import Results
 from lookalike.runtime import cluster
-from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.keywords import (
     PeerKeywords,
     PeersRequestKeywords,
@@ -44,13 +45,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class _State:
-    table: tables.Table
+    rows: saved.Rows
     spec: PeerModelSpec
     output: frames.Output
 
     @cached_property
     def panel(self) -> CrossSections:
-        return CrossSections.of(self.table, self.spec)
+        return CrossSections.of(self.rows.table, self.spec, self.rows.joined)
 
 
 class Peers(InProcess[PeerModelSpec]):
@@ -78,12 +79,15 @@ class Peers(InProcess[PeerModelSpec]):
         super().__init__(parse(PeerModelSpec, frames.plain(spec)), engine, device, output)
 
     @spelled_out
-    def fit(self, data: Any, **options: Unpack[ReadKeywords]) -> Self:
-        """Take a table or a file. `options` are those of an upload: `time`, `entity`, ..."""
-        table = read_table(data, parse(ReadOptions, frames.with_index_keys(data, dict(options))))
+    def fit(
+        self, data: Any, *, joins: JoinedData | None = None, **options: Unpack[ReadKeywords]
+    ) -> Self:
+        """Take a table or a file, and any `joins`, as `Model.fit` does."""
+        table, old = read_table(data, options, True, [self.spec.returns]), self._current
+        spec, joined = local_joins.add(self.spec, old.rows.joined if old else {}, joins)
+        PanelColumns.of(table, spec, joined)
         output = self._output or frames.kind_of(data) or "polars"
-        PanelColumns.of(table, self.spec)
-        self._current = _State(table, self.spec, output)
+        self.spec, self._current = spec, _State(saved.Rows(table, joined), spec, output)
         return self
 
     def estimates(
@@ -139,7 +143,7 @@ class Peers(InProcess[PeerModelSpec]):
         state, request = self._state, parse(PeerStudyRequest, self._with(fields))
         with shown("Studying peers", progress) as advance:
             runner = cluster.runner(scheduler, advance)
-            done = peers.study(state.table, request, self._backend, runner)
+            done = peers.study(state.rows.table, request, self._backend, runner, state.rows.joined)
         return Results(done.result, done.frame, state.output)
 
     @property
@@ -154,21 +158,20 @@ class Peers(InProcess[PeerModelSpec]):
 
     def _snapshot(self) -> saved.Snapshot:
         if (state := self._current) is None:
-            return saved.Snapshot(self._settings(), {})
-        return saved.Snapshot(self._settings(fitted_output=state.output), {"rows": state.table})
+            return saved.Snapshot(self._settings())
+        return saved.Snapshot(self._settings(fitted_output=state.output), state.rows)
 
-    def _restore(self, snapshot: saved.Snapshot) -> None:
-        output = snapshot.settings.fitted_output or "polars"
-        self._current = _State(snapshot.tables["rows"], self.spec, output)
+    def _restore(self, kept: saved.Settings, current: saved.Rows, fitted: saved.Rows) -> None:
+        self._current = _State(current, self.spec, kept.fitted_output or "polars")
 
     def _described(self) -> tuple[list[str], dict[str, str]]:
         try:
             summary = self.summary()
         except LookalikeError as error:
             return [str(error)], {}
-        counts = summary.coverage
+        counts, rows = summary.coverage, self._state.rows.table.frame.height
         latest = (
-            f"{self._state.table.frame.height:,} rows. At {words.moment(summary.time)}, the last "
+            f"{rows:,} rows. At {words.moment(summary.time)}, the last "
             f"period, {counts.estimated:,} of {counts.entities:,} entities have an estimate."
         )
         return [latest], settings.of_peers(self.spec, summary)

@@ -8,6 +8,7 @@ import io
 import os
 import uuid
 import zipfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -42,25 +43,38 @@ class Settings(BaseModel):
 
 
 @dataclass(frozen=True)
+class Rows:
+    table: Table
+    joined: Mapping[str, Table]
+
+
+@dataclass(frozen=True)
 class Snapshot:
-    """What `save` writes and `pickle` carries. One table may go by several names."""
+    """What `save` writes and `pickle` carries."""
 
     settings: Settings
-    tables: dict[str, Table]
+    current: Rows | None = None
+    fitted: Rows | None = None  # as they were at the last fit
 
 
 class _TableInfo(BaseModel):
-    file: str
     time: str | None
     entity: str | None
     columns: tuple[ColumnInfo, ...]
     notes: tuple[str, ...]
 
 
+class _Places(BaseModel):
+    table: int
+    joined: dict[str, int]
+
+
 class _Manifest(BaseModel):
     format: int
     settings: Settings
-    tables: dict[str, _TableInfo]
+    tables: list[_TableInfo]  # each is in a file named for its place here
+    current: _Places | None
+    fitted: _Places | None
 
 
 def write(path: PathLike, snapshot: Snapshot) -> None:
@@ -102,7 +116,7 @@ def read(path: PathLike, kind: Kind) -> Snapshot:
 _DAMAGE = (
     zipfile.BadZipFile,
     EOFError,
-    KeyError,
+    LookupError,
     TypeError,
     ValueError,
     RuntimeError,
@@ -111,19 +125,26 @@ _DAMAGE = (
 
 
 def _pack(archive: zipfile.ZipFile, snapshot: Snapshot) -> None:
-    files = {
-        table: f"{place}.parquet"
-        for place, table in enumerate(dict.fromkeys(snapshot.tables.values()))
-    }
-    infos = {
-        name: _TableInfo(file=files[table], **vars(table))
-        for name, table in snapshot.tables.items()
-    }
-    manifest = _Manifest(format=FORMAT, settings=snapshot.settings, tables=infos)
+    places: dict[Table, int] = {}
+
+    def place(table: Table) -> int:
+        return places.setdefault(table, len(places))
+
+    current, fitted = (
+        rows
+        and _Places(
+            table=place(rows.table), joined={name: place(one) for name, one in rows.joined.items()}
+        )
+        for rows in (snapshot.current, snapshot.fitted)
+    )
+    infos = [_TableInfo.model_validate(vars(table)) for table in places]
+    manifest = _Manifest(
+        format=FORMAT, settings=snapshot.settings, tables=infos, current=current, fitted=fitted
+    )
     archive.writestr(_MANIFEST, manifest.model_dump_json(indent=1))
-    for table, file in files.items():
+    for table, number in places.items():
         table.frame.write_parquet(out := io.BytesIO(), compression="lz4", statistics=False)
-        archive.writestr(file, out.getbuffer())
+        archive.writestr(f"{number}.parquet", out.getbuffer())
 
 
 def _unpack(archive: zipfile.ZipFile, name: str) -> Snapshot:
@@ -136,11 +157,14 @@ def _unpack(archive: zipfile.ZipFile, name: str) -> Snapshot:
             "upgrade it."
         )
     manifest = _Manifest.model_validate(fields)
-    by_file = {info.file: info for info in manifest.tables.values()}
-    tables = {
-        file: Table(pl.read_parquet(archive.read(file)), **{k: v for k, v in info if k != "file"})
-        for file, info in by_file.items()
-    }
-    return Snapshot(
-        manifest.settings, {role: tables[one.file] for role, one in manifest.tables.items()}
+    tables = [
+        Table(pl.read_parquet(archive.read(f"{number}.parquet")), **dict(info))
+        for number, info in enumerate(manifest.tables)
+    ]
+    current, fitted = (
+        Rows(tables[at.table], {name: tables[one] for name, one in at.joined.items()})
+        if at
+        else None
+        for at in (manifest.current, manifest.fitted)
     )
+    return Snapshot(manifest.settings, current, fitted)

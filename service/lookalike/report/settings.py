@@ -10,19 +10,31 @@ from lookalike.report.units import Cadence
 from lookalike.specs.models import FitSummary, ModelSpec
 from lookalike.specs.peers import PeerSpec, PeersSummary
 
-_SHOWN_ELSEWHERE = {"dataset", "features", "target", "states", "returns", "as_of", "entities"}
+_SHOWN_ELSEWHERE = {
+    "dataset",
+    "features",
+    "target",
+    "states",
+    "returns",
+    "as_of",
+    "entities",
+    "covariance",
+    "estimator",
+}
 
 
 def of_model(spec: ModelSpec, summary: FitSummary, bars: Cadence) -> dict[str, str]:
     """By field, for those that differ from their defaults."""
     ahead = words.joined([bars.count(one) for one in _listed(spec.horizon)])
     lags = (f"{name} from {bars.count(lag)} earlier" for name, lag in spec.lags.items())
+    joined = ", ".join(join.dataset for join in spec.joins)
     sentences = {
         "k": f"Each forecast comes from the {spec.k} nearest rows.",
         "horizon": f"A row becomes a neighbour only once its outcome is known, {ahead} later.",
         "window": f"Neighbours come only from the last {spec.window} of history: now "
         f"{summary.live_rows:,} of {summary.rows_used:,} rows. It is not a pattern's length, which "
         "is a feature such as path_60.",
+        "joins": f"Rows take the values of {joined} as they were known.",
         "embargo": f"A row waits a further {spec.embargo} after its outcome is known.",
         "lags": f"Read {', '.join(lags)}.",
         "spacing": f"Neighbours are more than {bars.count(spec.spacing)} apart.",
