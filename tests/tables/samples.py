@@ -5,6 +5,7 @@ import io
 import json
 import zipfile
 from datetime import UTC, datetime
+from pathlib import Path
 
 import polars as pl
 import xlsxwriter
@@ -86,6 +87,9 @@ SAME = {
     "details": "Symbol,SPX\nExported,2024-01-01\n\n" + CLEAN,
     "units": f"{HEADER}\n,USD,shares\n{BODY}",
     "one unit": f"{HEADER}\n,(USD),\n{BODY}",
+    "dashes for units": f"{HEADER}\n-,-,-\n{BODY}",
+    "a dash among units": f"{HEADER}\n--,USD,--\n{BODY}",
+    "a rule": f"{HEADER}\n----------,-----,------\n{BODY}",
     "groups": ",Prices,Prices\n" + CLEAN,
     "yfinance": "Price,Close,Volume\nTicker,^X,^X\nDate,,\n" + BODY,
     "unnamed index": ",Close,Volume\n" + BODY,
@@ -108,5 +112,8 @@ SAME = {
     "xlsx with a cover": workbook(Cover=[["Read me"], ["Year", 2020]], Prices=SHEET),
     "parquet": written("write_parquet"),
     "arrow": written("write_ipc_stream"),
+    "feather": written("write_ipc"),
+    "compressed feather": written("write_ipc", compression="lz4"),
+    "xls": (Path(__file__).parent / "clean.xls").read_bytes(),  # SHEET, written by xlwt
     "compressed arrow": written("write_ipc_stream", compression="zstd"),
 }

@@ -57,7 +57,7 @@ def test_another_column_settles_a_doubtful_mark():
 @pytest.mark.parametrize("stray", ["halted", "about 3", "1,5", "1.2.3", "12,34.5", "1 2"])
 def test_a_stray_among_numbers_is_named(stray):
     with pytest.raises(InvalidInputError, match=f"'x' has '{stray}' on line 4"):
-        column(["1.5", "2.5", stray])
+        load(f'id,x\na,1.5\nb,2.5\nc,"{stray}"\n').column("x")
     assert column(["1.5", "2.5", stray], text="x") == ["1.5", "2.5", stray]
 
 
@@ -102,9 +102,21 @@ def test_times_come_back_from_every_spelling(form):
         *(("1640995200" + "000" * n, utc(2022, 1, 1)) for n in range(4)),
         ("1640995200.5", utc(2022, 1, 1, 0, 0, 0, 500000)),
         ("-1325635200", utc(1927, 12, 30)),
-        ("2025-03-03 00:00:00-05:00", utc(2025, 3, 3, 5)),
-        ("2025-03-03T00:00+0530", utc(2025, 3, 2, 18, 30)),
-        ("2025-03-03T00:00-00:30", utc(2025, 3, 3, 0, 30)),
+        ("2025-03-03 01:00:00-05:00", utc(2025, 3, 3, 6)),
+        ("2025-03-03T01:00+0530", utc(2025, 3, 2, 19, 30)),
+        ("2025-03-03T01:00-00:30", utc(2025, 3, 3, 1, 30)),
+        *(
+            (f"2020-07-01 16:00{zone}", utc(2020, 7, 1, 20))
+            for zone in (" EDT", " ET", " America/New_York", ":00 US/Eastern", " -0400 EDT")
+        ),
+        ("2020-07-01T16:00-04:00[America/New_York]", utc(2020, 7, 1, 20)),
+        ("Wed Jul 01 2020 16:00:00 GMT-0400 (Eastern Daylight Time)", utc(2020, 7, 1, 20)),
+        ("2020-07-01 4:00 PM (CEST)", utc(2020, 7, 1, 14)),
+        ("2020-07-01 16:00 UTC+8", utc(2020, 7, 1, 8)),
+        *(
+            (day, utc(2020, 2, 1))
+            for day in ("01.02.2020", "1. 2. 2020", "01.02.20", "2020年2月1日")
+        ),
     ],
 )
 def test_one_time(cell, expected):
@@ -124,7 +136,9 @@ def test_one_time(cell, expected):
         (["20200101", "20201301"], "'20201301' on line 3"),
         (["43831", "43832"], "excel"),
         (["1", "2"], "epoch unit"),
-        (["1735686000000", "1735689600000000"], "epoch unit"),
+        (["1735686000000", "0"], "epoch unit"),
+        (["2020-01-01 10:00 IST"], "'IST' names no one zone.*timezone="),
+        (["2020-01-01 10:00 Mars/Olympus"], "names no one zone"),
     ],
 )
 def test_doubtful_times_are_refused(cells, message):
@@ -139,6 +153,8 @@ def test_doubtful_times_are_refused(cells, message):
         ("01/02/2020", {"date_order": "mdy"}, utc(2020, 1, 2)),
         ("01/02/03", {"date_order": "ymd"}, utc(2001, 2, 3)),
         ("43831.5", {"time_format": "excel"}, utc(2020, 1, 1, 12)),
+        ("01.02.2020", {"date_order": "mdy"}, utc(2020, 1, 2)),
+        ("2020-07-01 16:00 IST", {"timezone": "Asia/Kolkata"}, utc(2020, 7, 1, 10, 30)),
         ("60", {"time_format": "s"}, utc(1970, 1, 1, 0, 1)),
         ("Jan-20", {"time_format": "%b-%y"}, utc(2020, 1, 31)),
         ("2020-07-01 16:00", {"timezone": "America/New_York"}, utc(2020, 7, 1, 20)),
@@ -148,6 +164,13 @@ def test_doubtful_times_are_refused(cells, message):
 )
 def test_options_settle_times(cell, options, expected):
     assert column([cell], time="x", **options) == [expected]
+
+
+def test_each_epoch_is_read_in_its_own_unit():
+    cells = ["1735686000000", "1735689600000000", "1735693200"]
+    assert column(cells, time="x") == [utc(2024, 12, 31, 23), utc(2025, 1, 1), utc(2025, 1, 1, 1)]
+    with pytest.raises(InvalidInputError, match="line 3, where the unit changes from ms to us"):
+        column(cells, time="x", time_format="us")
 
 
 def test_an_hour_that_the_clocks_repeat_is_refused():
@@ -194,7 +217,7 @@ def test_frames_get_the_same_types_as_files():
 
 def test_a_stray_in_json_is_named():
     with pytest.raises(InvalidInputError, match="'x' has 'halted' on row 2"):
-        load(json.dumps([{"x": 1}, {"x": 2.5}, {"x": "halted"}]))
+        load(json.dumps([{"x": 1}, {"x": 2.5}, {"x": "halted"}])).column("x")
 
 
 @pytest.mark.parametrize(

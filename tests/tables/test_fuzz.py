@@ -18,7 +18,10 @@ SEEDS = [
     b'Date,Time,Ticker,Close\n13/01/2020,09:30,NA,"$1,234.5"\n14/01/2020,1:00 PM,0700,(2K)\n',
     b"Date,Close,ok\n2025-03-03 00:00:00-05:00,1%,true\n2025-03-04T00:00Z,2%,false\n",
     b"A\n,x\n192607,1\n192608,2\n\nB\n,x\n1927,3\n",
-    b"Date,Close\n1640995200000,1\n1640998800000,2\n",
+    b"Date,Close\n1640995200000,1\n1640998800000000,2\n",
+    b"Price,Close,Close,Volume,Volume\nTicker,A,B,A,B\nDate,,,,\n2020-01-13,1,2,3,\n2020-01-14,1,,3,\n",
+    b"Date,Close\n2021-11-06 00:00 EDT,1\n2021-11-07 00:00 US/Eastern,2\n2021-11-08 00:00-05,3\n",
+    b"Date,Volume,Close\n2020-02-03,2020-01,1\n2020-03-02,2020-01,2\n2020-03-02,2020-02,3\n",
     b"Date;%b\n2020-01-13%b\n" % (b";".join(b"c%d" % at for at in range(18)), b";1,5;2%;1.234" * 6),
 ]
 PIECES = [
@@ -27,8 +30,10 @@ PIECES = [
 ]
 OPTIONS = {
     "time": ["Date", "Date", "Date", "Close", "Date+Close", "*"],
-    "entity": ["Close", "Volume", "Date"],
-    "known_after": ["1mo", "999y"],
+    "entity": ["Close", "Volume", "Date", "Close+Volume"],
+    "period": ["Volume", "Date"],
+    "wide": ["Close", "Date", "*"],
+    "known_after": ["1mo", "999y", "16h", "0s"],
     "timezone": ["America/New_York", "Nowhere", "*", ""],
     "date_order": ["dmy", "ymd"],
     "time_format": ["s", "ns", "excel", "%Y-%m-%d", "%", "%Y%z", "%H", "%Q", "%s", "x"],
@@ -40,7 +45,11 @@ OPTIONS = {
     "missing": ["1234.5", "2020-01-13"],
     "table": [1, 2],
 }
-STORED = load(CLEAN, time="Date")
+STORED = [
+    load(CLEAN, time="Date"),
+    load(CLEAN, time="Date", known_after="1d", timezone="Europe/Berlin"),
+    load(CLEAN, time="Date", wide="Close"),
+]
 
 
 def damaged(rng):
@@ -79,7 +88,9 @@ def check(seed):
             case 1:
                 table = read_market_file(body, options)[0]
             case _:
-                table = merge(STORED, read(body, options, like=STORED), seed % 2 == 0).table
+                stored = rng.choice(STORED)
+                rows = read(body, options, like=stored)
+                table = merge(stored, rows, seed % 2 == 0, seed % 5 == 0).table
         assert table.frame.schema == {c.name: DTYPES[c.type] for c in table.columns}
         assert not table.key or table.frame[table.key].is_unique().all()
         return bool(write(table.frame, rng.choice(MEDIA_TYPES)))

@@ -31,7 +31,7 @@ def test_no_way_of_saving_needs_a_time_column_to_find_the_rows(kind):
         (CLEAN + "2020-02-04,1,234.5,7\n", "4 cells on line 5"),
         (CLEAN + '2020-02-04,"1,2\n2020-02-05,1,2\n', "line 5.*quotes"),
         (CLEAN + ",1,2\n", "'Date' is empty on line 5"),
-        (CLEAN + LINES[0], "2020-01-13T00:00:00Z is on line 2 and again on line 5"),
+        (CLEAN + LINES[0] + "1", "2020-01-13T00:00:00Z is on line 2 and again on line 5"),
         (CLEAN.replace("2020-01-13", "soon"), "'soon' on line 2"),
         (CLEAN.replace("Volume", "Close"), "More than one column is named 'Close'"),
         (CLEAN.replace("Date", "Dates"), "did you mean 'Dates'"),
@@ -73,12 +73,12 @@ def test_blank_rows_far_down_are_skipped(line):
 )
 def test_faults_far_down_are_named_with_their_line(line, message):
     with pytest.raises(InvalidInputError, match=message):
-        load(long_file(2500, line))
+        load(long_file(2500, line)).column("x")
 
 
 def test_lines_are_counted_through_cells_that_span_lines():
     with pytest.raises(InvalidInputError, match="'halted' on line 3004"):
-        load(long_file(2500, '"U\nV",1.5,2') + "W,halted,1\n")
+        load(long_file(2500, '"U\nV",1.5,2') + "W,halted,1\n").column("x")
 
 
 def test_a_file_of_several_tables_needs_a_choice():
@@ -144,7 +144,7 @@ def test_a_stray_word_is_never_taken_for_a_header_or_footer(columns, at):
     rows[at]["x"] = "oops"
     lines = [",".join(row[name] for name in columns.split(",")) for row in rows]
     with pytest.raises(InvalidInputError, match=f"'x' has 'oops' on line {at + 2}"):
-        load("\n".join([columns, *lines]))
+        load("\n".join([columns, *lines])).column("x")
 
 
 def test_random_sparse_tables_keep_every_row():

@@ -1,12 +1,12 @@
 import random
-from datetime import timedelta
+from datetime import date, timedelta
 
 import polars as pl
 import pytest
 
 from lookalike.errors import ConflictError, InvalidInputError
 from lookalike.specs.datasets import ColumnInfo, ReadOptions
-from lookalike.tables import Table, apply, from_frame, merge
+from lookalike.tables import CSV, MEDIA_TYPES, Table, apply, from_frame, merge, write
 from tests.tables.samples import CLEAN, ROWS, load, utc
 
 
@@ -43,7 +43,7 @@ def test_an_untimed_table_takes_every_row():
         ("Close,Volume\n1,2\n", "lack the dataset's column 'Date'"),
         ("Date,Close\n2021-01-01,up\n", "'up' on line 2"),
         ("Date,Close,close\n2021-01-01,1,2\n", "More than one column"),
-        ("Date,Close\n2021-01-01,1\n2021-01-01,1\n", "Duplicate"),
+        ("Date,Close\n2021-01-01,1\n2021-01-01,2\n", "Duplicate"),
     ],
 )
 def test_bad_appends_are_refused(body, message):
@@ -117,6 +117,7 @@ def test_one_row_appends_do_not_fragment_the_frame():
 
 
 DAILY = "time,x,y\n2020-01-01,1,\n2020-01-02,2,\n2020-01-03,3,\n"
+HOURLY_PANEL = {"time": "t", "entity": "e", "known_after": "1h"}
 HALF_HOURS = "time,x,y\n2020-01-01 00:00,1,\n2020-01-01 00:30,2,\n2020-01-01 01:00,3,\n"
 
 
@@ -131,10 +132,66 @@ HALF_HOURS = "time,x,y\n2020-01-01 00:00,1,\n2020-01-01 00:30,2,\n2020-01-01 01:
 def test_downloaded_rows_are_not_shifted_a_second_time(body, span, sent):
     stored = load(body, time="time", known_after=span)
     labelled = stored.frame.with_columns(y=7.0).select(sent)
+    for options in (ReadOptions(), ReadOptions(known_after="0s")):
+        merged = merge(stored, from_frame(labelled, options, stored))
+        assert (merged.added, merged.changed) == (0, labelled.height)
+
+
+@pytest.mark.parametrize("media_type", MEDIA_TYPES)
+@pytest.mark.parametrize(
+    ("stamps", "options"),
+    [
+        (["2021-11-05", "2021-11-06", "2021-11-07", "2021-11-08"], {"known_after": span, **zone})
+        for span in ("1d", "16h", "20h")
+        for zone in ({}, {"timezone": "America/New_York"}, {"timezone": "Europe/Berlin"})
+    ]
+    + [
+        ([f"2021-11-05 1{hour}:00{zone}" for hour in range(4)], {"known_after": "1h"})
+        for zone in ("", "Z", "-04:00")
+    ]
+    + [([f"2021-0{month}-01" for month in range(1, 5)], {"known_after": "1mo"})],
+)
+def test_a_downloaded_row_changes_nothing_and_blocks_no_bar(stamps, options, media_type):
+    lines = ["time,x", *(f"{stamp},{at}.5" for at, stamp in enumerate(stamps))]
+    stored = load("\n".join(lines[:-1]), time="time", **options)
+    for rows in (stored.frame, stored.frame.tail(1), stored.frame.head(1)):
+        merged = append(stored, write(rows, media_type))
+        assert (merged.added, merged.changed, merged.unchanged) == (0, 0, rows.height)
+    whole = load("\n".join(lines), time="time", **options)
+    for sent in (lines, [lines[0], lines[-1]]):
+        assert append(stored, "\n".join(sent)).table.frame.equals(whole.frame)
+
+
+def test_one_flat_bar_among_a_panels_new_ones_is_no_download():
+    stored = load("t,e,x\n2020-01-01T10:00Z,A,1\n2020-01-01T10:00Z,B,2\n", **HOURLY_PANEL)
+    assert append(stored, "t,e,x\n2020-01-01T11:00Z,A,1\n2020-01-01T11:00Z,B,3\n").added == 2
+
+
+def test_downloaded_rows_mixed_with_new_ones_are_refused():
+    stored = load(HALF_HOURS, time="time", known_after="30m")
     with pytest.raises(InvalidInputError, match="known_after=0s"):
-        from_frame(labelled, ReadOptions(), stored)
-    merged = merge(stored, from_frame(labelled, ReadOptions(known_after="0s"), stored))
-    assert (merged.added, merged.changed) == (0, labelled.height)
+        append(stored, write(stored.frame, CSV) + b"2020-01-01T02:00:00Z,4,\n")
+
+
+def test_a_leap_into_the_future_is_refused_but_a_months_end_is_not():
+    stored, soon = load(CLEAN, time="Date"), date.today() + timedelta(days=30)
+    assert append(stored, f"Date,Close\n{soon},1\n").added == 1
+    for like, body in ((stored, "Date,Close\n2281-01-05,1\n"), (None, CLEAN + "2281-01-05,1,2\n")):
+        with pytest.raises(InvalidInputError, match=r"2281-01-05 on line \d.*future"):
+            load(body, like=like, time="Date")
+    simulated = load("t,x\n2281-01-01,1\n2281-01-02,1\n2281-01-03,1\n", time="t")
+    assert append(simulated, "t,x\n2281-01-04,1\n").added == 1
+
+
+def test_an_append_adds_columns_only_when_told_to():
+    stored = load(CLEAN, time="Date")
+    rows = load("Date,Rating,Close\n2020-01-14,buy,\n2020-03-02,hold,7\n", like=stored)
+    with pytest.raises(InvalidInputError, match="add_columns=true"):
+        merge(stored, rows)
+    merged = merge(stored, rows, add_columns=True)
+    assert (merged.added, merged.changed) == (1, 1)
+    assert merged.table.frame["Rating"].to_list() == [None, "buy", None, "hold"]
+    assert (merged.table.column("rating").missing, stored.frame.rows()) == (2, ROWS)
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,18 @@ The lookbacks depend only on the bars up to `as_of`, so that choosing them canno
 
 import polars as pl
 
-from lookalike.errors import InvalidInputError, listed
+from lookalike.errors import InvalidInputError, listed, quoted
 from lookalike.features.states import default_features
+from lookalike.report.units import Cadence
 from lookalike.specs.models import States
-from lookalike.specs.suggestions import Suggestion, SuggestionRequest
+from lookalike.specs.suggestions import Suggestion, SuggestionDetails, SuggestionRequest
+from lookalike.tables.readers.conventions import PRICE_NAMES, is_adjusted, usual
 from lookalike.tables.readers.market import market_columns
 from lookalike.tables.table import Table
+
+_MAX_LOST = 0.01  # the share of bars that a default may cost
+_LIQUIDITY_BARS = 21
+_MIN_HORIZONS = 20  # that a typical entity's history should hold
 
 
 def suggest(table: Table, asked: SuggestionRequest, price_option: str = "`price`") -> Suggestion:
@@ -18,40 +24,81 @@ def suggest(table: Table, asked: SuggestionRequest, price_option: str = "`price`
     if table.time is None:
         raise InvalidInputError("Market states need a time column; create the dataset with `time`.")
     found = market_columns(table)
-    price = table.resolve(asked.price) if asked.price else found.price
-    if price is None:
-        raise InvalidInputError(
-            f"None of the columns {listed(table.frame.columns)} holds prices under a usual name; "
-            f"name one with {price_option}."
-        )
-    is_bar = table.frame[price].is_not_null()
+    named = asked.price or asked.returns
+    price, returns = (asked.price, asked.returns) if named else (found.price, found.returns)
+    if not (source := price or returns):
+        raise _no_price(table, price_option)
+    source = table.resolve(source)
+    if not table.frame[source].count():
+        raise _no_price(table, price_option, source)
+    is_bar = table.frame[source].is_not_null()
     if asked.as_of:
         is_bar &= table.frame[table.time] <= asked.as_of
     wanted = [name for name in (table.time, table.entity, found.volume) if name]
     known = table.frame[wanted].filter(is_bar)
-    features = _supported(known, table.entity)
+    bars = _typical_bars(known, table.entity)
+    features = _supported(bars)
     if asked.volume is None:
         whole = features == default_features(volume=False)  # liquidity looks back the furthest
-        volume = found.volume if whole and _has_volumes(known, table.time, found.volume) else None
+        volume = found.volume if whole and _has_volumes(known, table, found.volume) else None
     else:
         volume = None if asked.volume.lower() == "none" else table.resolve(asked.volume)
     if volume:
         features += [name for name in default_features(True) if name not in default_features(False)]
-    return Suggestion(states=States(price=price, volume=volume), features=features)
+    columns = {"price" if price else "returns": source, "volume": volume}
+    if source == found.price or usual([source], PRICE_NAMES):  # else they are another series'
+        columns |= {"high": found.high, "low": found.low}
+    return Suggestion(
+        states=States(**{k: v for k, v in columns.items() if k in States.model_fields}),
+        features=features,
+        details=_details(known, table, bars, price) if asked.details else None,
+    )
 
 
-def _supported(known: pl.DataFrame, entity: str | None) -> list[str]:
-    """The price features whose lookback leaves at least half of a typical entity's bars."""
+def _details(known: pl.DataFrame, table: Table, bars: int, price: str | None) -> SuggestionDetails:
+    cadence = Cadence.of(known[str(table.time)], known[table.entity] if table.entity else None)
+    return SuggestionDetails(
+        horizon=max(1, min(cadence.horizon, bars // _MIN_HORIZONS)),
+        bars=cadence.count(2).removeprefix("2 ").removeprefix("x "),
+        adjusted=bool(price and is_adjusted(price)),
+    )
+
+
+def _no_price(table: Table, option: str, column: str | None = None) -> InvalidInputError:
+    names = table.frame.columns
+    if column := column or next(iter(usual(names, PRICE_NAMES)), None):
+        fault = "holds no numbers" if table.frame[column].count() else "is empty"
+        return InvalidInputError(
+            f"Column {quoted(column)} {fault}; fill in its prices, or name another with {option}."
+        )
+    return InvalidInputError(
+        f"None of the columns {listed(names)} holds prices under a usual name; name one with "
+        f"{option}, or a column of returns with `returns`. If each column is a ticker's, give "
+        "wide=Close."
+    )
+
+
+def _typical_bars(known: pl.DataFrame, entity: str | None) -> int:
     counts = known[entity].unique_counts().sort() if entity else pl.Series([known.height])
-    bars = counts[len(counts) // 2] if len(counts) else 0
+    return int(counts[len(counts) // 2]) if len(counts) else 0
+
+
+def _supported(bars: int) -> list[str]:
+    """The price features whose lookback leaves at least half of that many bars."""
     lookbacks = {name: int(name.partition("_")[2]) for name in default_features(volume=False)}
     longest = max(bars // 2, min(lookbacks.values()))
     return [name for name, lookback in lookbacks.items() if lookback <= longest]
 
 
-def _has_volumes(known: pl.DataFrame, time: str, volume: str | None) -> bool:
-    """Most bars have a volume, and so do most of the latest ones."""
+def _has_volumes(known: pl.DataFrame, table: Table, volume: str | None) -> bool:
+    """Whether liquidity can be had for nearly every bar, and for every entity's latest."""
     if volume is None:
         return False
-    times, traded = known[time], known[volume].fill_null(0) > 0
-    return all(2 * bars.sum() > len(bars) for bars in (traded, traded.filter(times == times.max())))
+    traded = pl.col(volume).fill_null(0) > 0
+    if known.select(traded.all()).item():
+        return True
+    lost = traded.cast(pl.Float32).rolling_mean(_LIQUIDITY_BARS).fill_null(1) < 0.5
+    by = table.entity or pl.lit(0)
+    ordered = known.sort(str(table.time))
+    counts = ordered.group_by(by).agg(lost.sum().alias("_lost"), lost.last().alias("_latest"))
+    return counts["_lost"].sum() <= _MAX_LOST * known.height and not counts["_latest"].any()

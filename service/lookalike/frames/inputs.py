@@ -2,6 +2,9 @@
 
 import os
 from collections.abc import Mapping
+from datetime import date, datetime
+from decimal import Decimal
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +12,7 @@ import polars as pl
 from pydantic_core import PydanticSerializationError, to_json
 
 from lookalike.errors import InvalidInputError
+from lookalike.frames.arrow import arrow_columns
 from lookalike.frames.outputs import Output
 
 _LIBRARIES: dict[str, Output] = {
@@ -17,6 +21,7 @@ _LIBRARIES: dict[str, Output] = {
     "pyarrow": "arrow",
     "numpy": "numpy",
 }
+_POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _UNNAMED_TIME = "__index_level_0__"  # the reader lets this column answer to `time`, `Date`, ...
 
 
@@ -72,7 +77,7 @@ def to_polars(data: Any, names: str | None = None) -> pl.DataFrame:
         )
     try:
         frame = _converted(data, names)
-    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+    except (TypeError, ValueError, NotImplementedError, *_POLARS_ERRORS) as error:
         cause = str(error).partition("\n")[0]
         raise InvalidInputError(
             f"The data is not a table ({cause}); give each column its own name, one type and the "
@@ -90,7 +95,46 @@ def _converted(data: Any, names: str | None) -> pl.DataFrame:
         return _from_pandas(data)
     if is_unnamed(data):
         return _from_rows(data, names)
+    if kind_of(data) != "polars" and hasattr(data, "__arrow_c_stream__"):
+        import pyarrow as pa
+
+        return pl.DataFrame(arrow_columns(pa.table(data)))
+    if isinstance(data, Mapping):
+        data = {name: _plain_column(column) for name, column in data.items()}
     return pl.DataFrame(data, strict=False)
+
+
+def _plain_column(values: Any) -> Any:
+    """Decimals as floats, and zoned times as text, which keeps each one's own offset."""
+    if kind_of(values) == "pandas" and values.dtype != object:
+        return _from_series(values)
+    if kind_of(values) in ("polars", "arrow") or not is_sequence(values):
+        return values
+    first = next((value for value in values if not _is_missing(value)), None)
+    if isinstance(first, Decimal):
+        return [None if _is_missing(value) else float(value) for value in values]
+    if isinstance(first, datetime) and first.tzinfo:
+        return [None if _is_missing(value) else str(value) for value in values]
+    return values
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or type(value).__name__ in ("NAType", "NaTType") or value != value
+
+
+def _from_series(column: Any) -> pl.Series:
+    import pyarrow as pa
+
+    if column.dtype == object:
+        column = _plain_column(column)
+    try:
+        values = pa.array(column, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # words among numbers, as Excel leaves them
+        cells = [None if _is_missing(value) else value for value in column]
+        if not all(isinstance(cell, str | Real | date | None) for cell in cells):
+            raise
+        values = pa.array([cell if cell is None else str(cell) for cell in cells])
+    return arrow_columns(pa.table([values], [""]))[0]
 
 
 def is_unnamed(data: Any) -> bool:
@@ -113,9 +157,11 @@ def _from_pandas(data: Any) -> pl.DataFrame:
     frame = data.to_frame() if data.ndim == 1 else data
     if data.ndim == 1 and data.index.inferred_type == "string":  # one row, such as bars.iloc[-1]
         frame = frame.T.infer_objects()
-    while frame.columns.nlevels > 1 and frame.columns.get_level_values(-1).nunique() == 1:
-        frame = frame.droplevel(-1, axis=1)  # yfinance repeats the ticker under each column
-    frame = frame.rename(columns=str)
+    while frame.columns.nlevels > 2 and frame.columns.get_level_values(-1).nunique() == 1:
+        frame = frame.droplevel(-1, axis=1)
+    # Two levels are named as pandas names them in Parquet, which the reader knows.
+    names = [str(tuple(map(str, n)) if isinstance(n, tuple) else n) for n in frame.columns]
+    frame = frame.set_axis(names, axis=1)
     for at, (name, level) in enumerate(_levels(frame).items()):
         if name not in frame.columns:
             frame.insert(at, name, level)
@@ -124,7 +170,7 @@ def _from_pandas(data: Any) -> pl.DataFrame:
             # A period's values are known when it ends; a month is read as its last day.
             ends = frame[name].dt.end_time
             frame[name] = ends.dt.normalize() if _spans_days(frame[name]) else ends
-    return pl.DataFrame(frame)
+    return pl.DataFrame([_from_series(column).alias(name) for name, column in frame.items()])
 
 
 def _spans_days(periods: Any) -> bool:

@@ -1,10 +1,11 @@
 """How a file is to be read, and how each of its columns was read."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from lookalike.specs.times import Span
+from lookalike.specs.times import Moment, Span
+from lookalike.specs.validation import ListOf
 
 ColumnType = Literal["number", "text", "time", "boolean"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -32,7 +33,20 @@ class ReadOptions(BaseModel):
         description="The column that says when each row's values were known. "
         "Join a date column and a time-of-day column as 'Date+Time'.",
     )
-    entity: str | None = Field(default=None, description="The column of tickers or other ids.")
+    entity: str | None = Field(
+        default=None,
+        description="The column of tickers or other ids. Join several as 'Symbol+Series'.",
+    )
+    period: str | None = Field(
+        default=None,
+        description="The column of the period that each row describes. `time` is then when the "
+        "row was published, and a period may come again, revised.",
+    )
+    wide: str | None = Field(
+        default=None,
+        description="For a file with a column for each ticker: the name to give its values, "
+        "such as Close.",
+    )
     known_after: Span | None = Field(
         default=None, description="A span added to every time, for bars stamped at their open."
     )
@@ -75,7 +89,7 @@ class ReadOptions(BaseModel):
 
 
 class ColumnInfo(BaseModel):
-    """One column. The fields after `missing` are the conventions that appends inherit."""
+    """One column. The fields after `problem` are the conventions that appends inherit."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -83,6 +97,9 @@ class ColumnInfo(BaseModel):
     type: ColumnType
     read_as: str = Field(default="", description="How the column was read, in words.")
     missing: int = 0
+    problem: str | None = Field(
+        default=None, description="A word among its numbers, for which no model may use it."
+    )
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
     time_format: str | None = None
@@ -90,6 +107,62 @@ class ColumnInfo(BaseModel):
     known_after: Span | None = None
     clock: str | None = None  # the time-of-day column that was joined to this one
     missing_words: tuple[str, ...] = ()
+    written_as: str = Field(
+        default="UTC", description="How its times came: `date`, `naive`, or a zone's name."
+    )
+    time_unit: Literal["ms", "us", "ns"] = Field(default="us", description="As its frame had.")
+    local_zone: str | None = Field(default=None, description="Its market's zone, if known.")
+    dates: bool = Field(
+        default=False, description="Whether local midnights are dates, stored as midnight UTC."
+    )
+    local_clock: bool = Field(
+        default=False, description="Whether `known_after` follows the local clock."
+    )
+    is_period: bool = Field(default=False, description="Whether it is the dataset's `period`.")
+    from_header: bool = Field(
+        default=False, description="Whether these entities were the columns of a wide file."
+    )
+
+
+def _listed(given: object) -> object:
+    return given if given is None or isinstance(given, list | tuple) else [given]
+
+
+_OneOrMore = BeforeValidator(_listed)
+
+
+class RowSelection(BaseModel):
+    """The rows that meet every condition given. Times are as `rows` shows them."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    at: Annotated[ListOf[Moment] | None, _OneOrMore] = Field(
+        default=None, description="Exactly these times."
+    )
+    start: Moment | None = Field(default=None, description="This time and later ones.")
+    end: Moment | None = Field(default=None, description="This time and earlier ones.")
+    entity: Annotated[ListOf[str] | None, _OneOrMore] = None
+    period: Annotated[ListOf[Moment] | None, _OneOrMore] = None
+    row: Annotated[ListOf[Annotated[int, Field(ge=0, le=2**31)]] | None, _OneOrMore] = Field(
+        default=None, description="Positions in the newest revision, counting from 0."
+    )
+
+    @model_validator(mode="after")
+    def _has_a_condition(self) -> Self:
+        if all(getattr(self, name) is None for name in RowSelection.model_fields):
+            raise ValueError("Say which rows, with at, start, end, entity, period or row.")
+        return self
+
+
+class CellSelection(RowSelection):
+    columns: Annotated[ListOf[str], _OneOrMore] = Field(min_length=1)
+
+
+class Corrected(BaseModel):
+    """How many rows a correction deleted, and how many values it cleared."""
+
+    deleted: int = 0
+    cleared: int = 0
 
 
 class ReadLimits(BaseModel):

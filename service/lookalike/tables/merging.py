@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from lookalike.errors import ConflictError, InvalidInputError, quoted
-from lookalike.specs.times import Span
+from lookalike.specs.datasets import ColumnInfo
+from lookalike.specs.times import DAY, Span
 from lookalike.tables.spans import shift
-from lookalike.tables.table import POSITION, Table, describe_key
+from lookalike.tables.table import POSITION, Table, describe_key, resolve
 
 _MAX_JOINED_CHUNK = 65_536  # rows; an append never copies more stored rows than this
 
@@ -25,8 +26,11 @@ class Merge:
     delta: pl.DataFrame
 
 
-def merge(stored: Table, incoming: Table, overwrite: bool = False) -> Merge:
+def merge(
+    stored: Table, incoming: Table, overwrite: bool = False, add_columns: bool = False
+) -> Merge:
     """Append `incoming`, which was read with `like=stored`. `stored` is left as it was."""
+    stored = _widened(stored, incoming, add_columns)
     rows = incoming.frame.with_columns(_positions(stored, incoming.frame))
     known = rows[POSITION].is_not_null()
     end = stored.frame.height
@@ -50,38 +54,72 @@ def apply(stored: Table, delta: pl.DataFrame | Sequence[pl.DataFrame]) -> Table:
     replaced = int((rows[POSITION] < stored.frame.height).sum())
     frame = _overwritten(stored.frame, rows.head(replaced)) if replaced else stored.frame
     frame = _join_small_chunks(frame.vstack(rows.slice(replaced).drop(POSITION)))
-    columns = tuple(
-        info if info.missing == missing else info.model_copy(update={"missing": missing})
-        for info, missing in zip(stored.columns, (s.null_count() for s in frame), strict=True)
-    )
-    return replace(stored, frame=frame, columns=columns)
+    return stored.with_frame(frame)
 
 
-def check_not_shifted_twice(
-    stored: Table, rows: pl.DataFrame, sent: pl.DataFrame, by: Span
-) -> None:
-    """Refuse downloaded rows, which as `sent` already hold the dataset's `known_after`.
+def _widened(stored: Table, incoming: Table, add_columns: bool) -> Table:
+    """The stored table, with the columns that only the incoming rows have, empty."""
+    if not (new := incoming.columns[stored.frame.width :]):
+        return stored
+    if not add_columns:
+        try:
+            resolve(new[0].name, stored.frame.columns)
+        except InvalidInputError as error:
+            raise InvalidInputError(
+                f"An append cannot add columns without add_columns=true. {error}"
+            ) from None
+    empty = incoming.frame[[info.name for info in new]].clear(stored.frame.height)
+    return replace(stored, columns=stored.columns + new).with_frame(stored.frame.hstack(empty))
 
-    Where bars are `by` apart, a new bar is sent with the stored time of the one before it, and a
-    flat one repeats its values too; there only rows that would also conflict are refused.
+
+def downloaded(stored: Table, sent: Table, shifted: Table, written: ColumnInfo) -> pl.Series:
+    """Which incoming rows came from the dataset, so that as `sent` they hold its `known_after`.
+
+    Where bars are `known_after` apart, a new bar is sent with the stored time of the one before
+    it. Then the values tell, and for a flat bar, whether its time is written as a download's is.
     """
-    assert stored.time is not None
-    if _positions(stored, sent).has_nulls() or _conflicts(stored, sent):
-        return
-    times = stored.frame[stored.time].unique().to_physical().to_numpy()
-    in_step = len(times) == 1 or np.isin(shift(times, by), times).any()
-    if not in_step or (sent[stored.time].n_unique() > 1 and _conflicts(stored, rows)):
+    info = stored.time_info
+    assert info is not None
+    span, found = info.known_after or Span(), _positions(stored, sent.frame).is_not_null()
+    if not found.any():
+        return found
+    # In step, the dataset's own times would be shifted onto one another.
+    if info.dates:
+        in_step = span.microseconds % DAY == 0
+        if not in_step:  # no date is ever stamped with these times of day
+            return found
+    else:
+        ticks = stored.frame[info.name].unique().to_physical().to_numpy()
+        in_step = len(ticks) == 1 or bool(np.isin(shift(ticks, span), ticks).any())
+    (same, other), (same_shifted, other_shifted) = (_matches(stored, t) for t in (sent, shifted))
+    lead = (same - other) - (same_shifted - other_shifted)
+    if not in_step:
+        is_download = lead >= 0
+    elif found.all() and written.written_as == "UTC" and written.time_format is None:
+        is_download = lead > 0
+    else:
+        is_download = lead > 0 and other_shifted > 0
+    if is_download and not found.all():
         raise InvalidInputError(
-            "These rows match stored ones as they are, so their times seem to include the "
-            f"dataset's known_after already; send known_after=0s, or known_after={by} to add it."
+            "Some of these rows match stored ones as they are, so their times seem to include the "
+            f"dataset's known_after already; send known_after=0s, or known_after={span}"
+            " to add it."
         )
+    return found & is_download
 
 
-def _conflicts(stored: Table, rows: pl.DataFrame) -> bool:
-    """Whether any cell differs from the stored one of the same time and entity."""
-    positions = _positions(stored, rows)
-    known, before = rows.filter(positions.is_not_null()), stored.frame[positions.drop_nulls()]
-    return any((known[old.name] != old).any() for old in before)
+def _matches(stored: Table, incoming: Table) -> tuple[int, int]:
+    """How many rows repeat values of the stored row of their key, and how many contradict it."""
+    positions = _positions(stored, incoming.frame)
+    known, before = (
+        incoming.frame.filter(positions.is_not_null()),
+        stored.frame[positions.drop_nulls()],
+    )
+    equal = [known[old.name] == old for old in before if old.name not in stored.key]
+    if not equal:
+        return known.height, 0
+    agrees = pl.DataFrame(equal).min_horizontal()  # null where no cell is filled in both
+    return int(agrees.sum()), int((~agrees).sum())
 
 
 def _positions(stored: Table, rows: pl.DataFrame) -> pl.Series:

@@ -1,15 +1,17 @@
 """A typed table, and how users' column names are matched to it."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from functools import cached_property
+from typing import Any, Literal, Self
 
 import polars as pl
 
 from lookalike.errors import InvalidInputError, listed, quoted
 from lookalike.specs.datasets import ColumnInfo, ColumnType
-from lookalike.specs.times import ISO_TIME
+from lookalike.specs.times import DAY, ISO_TIME
 
 TIME = pl.Datetime("us", "UTC")
 DTYPES: dict[ColumnType, pl.DataType] = {
@@ -19,6 +21,7 @@ DTYPES: dict[ColumnType, pl.DataType] = {
     "boolean": pl.Boolean(),
 }
 POSITION = "__row__"  # the column of a delta that says where each row goes
+_SAMPLE = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +37,59 @@ class Table:
     @property
     def key(self) -> list[str]:
         """The columns that identify a row; none if the table is untimed."""
-        return [name for name in (self.time, self.entity) if name] if self.time else []
+        return [name for name in (self.time, self.entity, self.period) if name] if self.time else []
+
+    @cached_property
+    def period(self) -> str | None:
+        """The column of the period that a row describes, where `time` is when it was published."""
+        return next((column.name for column in self.columns if column.is_period), None)
+
+    @property
+    def time_info(self) -> ColumnInfo | None:
+        return self.column(self.time) if self.time else None
+
+    @cached_property
+    def date_unit(self) -> Literal["day", "month"] | None:
+        """What the times at midnight UTC name, if they are dates and not instants."""
+        info = self.time_info
+        if info is None or info.known_after is not None or (info.local_zone and not info.dates):
+            return None
+        times = self.frame[info.name]
+        if not mostly(at_midnight(sample(times))):
+            return None
+        firsts = (sample(times).dt.day() == 1).all() and (times.unique().dt.day() == 1).all()
+        return "month" if firsts else "day"
 
     def resolve(self, name: str) -> str:
-        """The stored spelling of a column name, or an error that lists near names."""
-        return resolve(name, self.frame.columns)
+        """The stored spelling of a column that is to be used."""
+        return self.column(name).name
 
     def column(self, name: str) -> ColumnInfo:
-        """The description of the column that `name` resolves to."""
-        return self.columns[self.frame.get_column_index(self.resolve(name))]
+        """The description of a column that is to be used, or an error that says why it can't be."""
+        info = self.columns[self.frame.get_column_index(resolve(name, self.frame.columns))]
+        if info.problem:
+            raise InvalidInputError(info.problem)
+        return info
+
+    def with_frame(self, frame: pl.DataFrame) -> Self:
+        """Other rows under the same columns."""
+        columns = tuple(
+            info if info.missing == missing else info.model_copy(update={"missing": missing})
+            for info, missing in zip(self.columns, (s.null_count() for s in frame), strict=True)
+        )
+        return replace(self, frame=frame, columns=columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A typed column on its way into a table."""
+
+    values: pl.Series
+    info: ColumnInfo
+    wall: pl.Series | None = None  # times as their local clock showed them, unless that is UTC
+
+    def described(self, **fields: Any) -> Self:
+        return replace(self, info=self.info.model_copy(update=fields))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +102,22 @@ class Cells:
     separator: str | None = None
     missing_words: tuple[str, ...] = ()  # as the file's own title lines declare
     notes: tuple[str, ...] = ()
+    levels: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # of names in two rows
+
+
+def sample(times: pl.Series) -> pl.Series:
+    """Up to about a thousand of the values, from all over the column and in no regular step."""
+    present = times.drop_nulls()
+    return present if present.len() <= _SAMPLE else present.sample(_SAMPLE, seed=0)
+
+
+def at_midnight(times: pl.Series) -> pl.Series:
+    return times.to_physical() % DAY == 0
+
+
+def mostly(flags: pl.Series) -> bool:
+    """Whether over two thirds are true, which half of all twelve-hour bars cannot pass for."""
+    return 3 * flags.sum() > 2 * flags.len()
 
 
 def split_list(option: str | None) -> list[str]:
@@ -86,9 +149,13 @@ def resolve(name: str, names: Sequence[str]) -> str:
 
 
 def describe_key(frame: pl.DataFrame, key: Sequence[str]) -> str:
-    """The time and entity of a frame's first row, for a message."""
-    time = f"time {frame[key[0]].dt.to_string(ISO_TIME)[0]}"
-    return time if len(key) == 1 else f"{time} and entity {quoted(frame[key[1]][0])}"
+    """The time, and any entity and period, of a frame's first row, for a message."""
+    time, *others = (frame[name].head(1) for name in key)
+    parts = [
+        f"period {other[0]:%Y-%m-%d}" if other.dtype == TIME else f"entity {quoted(other[0])}"
+        for other in others
+    ]
+    return " and ".join([f"time {time.dt.to_string(ISO_TIME)[0]}", *parts])
 
 
 def column_names(written: Sequence[str]) -> list[str]:

@@ -1,24 +1,20 @@
-"""Parquet, Arrow and workbooks. Each is sized up before it is decoded."""
+"""Parquet, Arrow and zip files. Each is sized up before it is decoded."""
 
 import io
-import re
 import struct
 import zipfile
-from collections.abc import Collection, Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from lookalike.errors import InvalidInputError, listed, quoted
-from lookalike.specs.datasets import ReadLimits, ReadOptions
-from lookalike.tables.readers import layout, parquet_pages
+from lookalike.errors import InvalidInputError, quoted
+from lookalike.frames.arrow import arrow_columns
+from lookalike.specs.datasets import ReadLimits
+from lookalike.tables.readers import parquet_pages
 from lookalike.tables.readers.limits import check_bytes, check_compressed, check_shape
-from lookalike.tables.table import Cells, column_names
-
-_SPREADSHEET_CELL_BYTES = 32  # the library holds every cell between the outermost ones
+from lookalike.tables.table import column_names
 
 
 def read_parquet(body: bytes, limits: ReadLimits) -> pl.DataFrame:
@@ -74,11 +70,38 @@ def _check_pages(
 def read_arrow(body: bytes, limits: ReadLimits) -> pl.DataFrame:
     import pyarrow as pa
 
-    stream = pa.py_buffer(body)
-    reader = pa.ipc.open_stream(stream)
+    buffer = pa.py_buffer(body)
+    reader: Any
+    if body.startswith(b"ARROW1"):  # a Feather file, whose footer says where its messages are
+        reader, starts = pa.ipc.open_file(buffer), _block_starts(body)
+        messages: Any = (pa.ipc.read_message(buffer[start:]) for start in starts)
+    else:
+        reader, messages = pa.ipc.open_stream(buffer), pa.ipc.MessageReader.open_stream(buffer)
     _check_schema(reader.schema, limits)
-    check_bytes(sum(map(_decompressed_size, pa.ipc.MessageReader.open_stream(stream))), limits)
+    check_bytes(sum(map(_decompressed_size, messages)), limits)
     return _to_polars(reader.read_all(), limits)
+
+
+def _block_starts(body: bytes) -> Iterator[int]:
+    """Of the dictionaries and batches; the layout is Arrow's File.fbs."""
+    footer = body[-10 - struct.unpack_from("<i", body, len(body) - 10)[0] : -10]
+    for number in (2, 3):
+        blocks = _vector(footer, _field(footer, struct.unpack_from("<I", footer)[0], number), 24)
+        yield from (start for (start,) in struct.iter_unpack("<q16x", blocks))
+
+
+def _field(data: bytes, table: int, number: int) -> int:
+    """Where a FlatBuffers table's field points, or 0."""
+    slots = table - struct.unpack_from("<i", data, table)[0]
+    if 4 + 2 * number >= struct.unpack_from("<H", data, slots)[0]:
+        return 0
+    offset: int = struct.unpack_from("<H", data, slots + 4 + 2 * number)[0]
+    return offset and table + offset + struct.unpack_from("<I", data, table + offset)[0]
+
+
+def _vector(data: bytes, at: int, item_bytes: int) -> bytes:
+    count = at and struct.unpack_from("<I", data, at)[0]
+    return data[at + 4 : at + 4 + item_bytes * count]
 
 
 def _decompressed_size(message: Any) -> int:
@@ -86,21 +109,11 @@ def _decompressed_size(message: Any) -> int:
     if message.type not in ("record batch", "dictionary"):
         return 0
     meta = message.metadata.to_pybytes()
-
-    def field(table: int, number: int) -> int:
-        """Where a FlatBuffers table's field points, or 0; the layout is Arrow's Message.fbs."""
-        slots = table - struct.unpack_from("<i", meta, table)[0]
-        if 4 + 2 * number >= struct.unpack_from("<H", meta, slots)[0]:
-            return 0
-        offset: int = struct.unpack_from("<H", meta, slots + 4 + 2 * number)[0]
-        return offset and table + offset + struct.unpack_from("<I", meta, table + offset)[0]
-
-    batch = field(struct.unpack_from("<I", meta)[0], 2)
-    batch = field(batch, 1) if message.type == "dictionary" else batch
-    if not field(batch, 3):  # no compression
+    batch = _field(meta, struct.unpack_from("<I", meta)[0], 2)  # the layout is Arrow's Message.fbs
+    batch = _field(meta, batch, 1) if message.type == "dictionary" else batch
+    if not _field(meta, batch, 3):  # no compression
         return int(message.body.size)
-    at = field(batch, 2)
-    buffers = meta[at + 4 : at + 4 + 16 * struct.unpack_from("<I", meta, at)[0]]
+    buffers = _vector(meta, _field(meta, batch, 2), 16)
     return sum(
         max(size, struct.unpack_from("<q", message.body, offset)[0])
         for offset, size in struct.iter_unpack("<qq", buffers)
@@ -146,83 +159,8 @@ def _to_polars(table: Any, limits: ReadLimits) -> pl.DataFrame:
 
 def from_arrow(table: Any) -> pl.DataFrame:
     """An Arrow table as a frame, without a copy of its numbers."""
-    import pyarrow as pa
-
-    def convert(chunk: Any) -> pl.Series:
-        if pa.types.is_dictionary(chunk.type):  # polars' strings can share the dictionary's bytes
-            return pl.Series(chunk.dictionary).gather(pl.Series(chunk.indices))
-        return pl.Series(chunk)
-
-    return pl.DataFrame(
-        [
-            pl.concat(map(convert, column.chunks or [pa.array([], column.type)])).alias(name)
-            for name, column in zip(column_names(table.column_names), table.columns, strict=True)
-        ]
-    )
-
-
-def check_workbook(archive: zipfile.ZipFile, limits: ReadLimits) -> None:
-    """Refuse a workbook that is small only because its cells are far apart or share text."""
-    longest = shared = 0
-    for name in archive.namelist():
-        xml = unzip(archive, name)
-        if "sharedstrings" in name.lower():
-            longest = max(map(len, xml.split(b"</si>")))
-        elif letters := set(re.findall(rb"""r=["']([A-Z]{1,7})[0-9]""", xml)):
-            last = max(letters, key=lambda letter: (len(letter), letter))
-            width = sum((code - 64) * 26**at for at, code in enumerate(reversed(last)))
-            height = max(map(int, re.findall(rb"""r=["'][A-Z]*([0-9]{1,10})""", xml)))
-            check_bytes(_SPREADSHEET_CELL_BYTES * width * height, limits)
-            shared += xml.count(b't="s"')
-    check_bytes(longest * shared, limits)
-
-
-def read_workbook(
-    body: bytes, options: ReadOptions, limits: ReadLimits, wanted: Collection[str]
-) -> Cells:
-    import fastexcel
-
-    book = fastexcel.read_excel(body)
-
-    def load(name: str, kind: Any) -> pl.DataFrame:
-        return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_polars()
-
-    sheets = {name: text for name in book.sheet_names if (text := load(name, "string")).height}
-    if not sheets:
-        raise InvalidInputError("The workbook is empty; send a header and at least one row.")
-    name = _pick_sheet(sheets, options.table)
-    check_shape(*sheets[name].shape, limits)
-    number = (options.table or 0) if len(sheets) == 1 else 0
-    cells = layout.find_table(_sheet(sheets[name], load(name, "float")), options, wanted, number)
-    if len(sheets) == 1:
-        return cells
-    return replace(cells, notes=(f"Read sheet {quoted(name)} of {len(sheets)}.", *cells.notes))
-
-
-def _pick_sheet(sheets: dict[str, pl.DataFrame], number: int | None) -> str:
-    """The numbered sheet, or the only one with rows of figures, as opposed to a cover or notes."""
-    names = list(sheets)
-    if number and len(names) > 1:
-        names = names[number - 1 : number]
-    elif len(names) > 1:
-        figures = pl.any_horizontal(pl.all().cast(pl.Float64, strict=False).is_not_null()).sum()
-        names = [name for name in names if sheets[name].select(figures).item() > 1]
-    if len(names) != 1:
-        raise InvalidInputError(
-            f"The workbook has data on the sheets {listed(list(sheets))}; "
-            f"pick one with the option table, from table=1 to table={len(sheets)}."
-        )
-    return names[0]
-
-
-def _sheet(text: pl.DataFrame, exact: pl.DataFrame) -> layout.Sheet:
-    """The library rounds a number that it gives as text, so its digits are put back."""
-    cells, numbers = (pl.concat(frame.get_columns(), rechunk=True) for frame in (text, exact))
-    rounded = (cells.cast(pl.Float64, strict=False) != numbers).fill_null(False)
-    cells = numbers.cast(pl.String).zip_with(rounded, cells).fill_null("").str.strip_chars()
-    by_row = np.arange(cells.len()).reshape(text.width, text.height).T.ravel()
-    rows = np.arange(text.height + 1)
-    return layout.Sheet(cells.gather(by_row), rows * text.width, rows[1:], "row")
+    columns = zip(arrow_columns(table), column_names(table.column_names), strict=True)
+    return pl.DataFrame([column.alias(name) for column, name in columns])
 
 
 def open_zip(body: bytes, limits: ReadLimits) -> zipfile.ZipFile:

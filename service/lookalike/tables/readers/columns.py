@@ -11,14 +11,12 @@ from lookalike.specs.datasets import ColumnInfo, ColumnType, DateOrder, DecimalM
 from lookalike.tables.readers import batched, dates, numbers
 from lookalike.tables.readers.conventions import MISSING_TEXT
 from lookalike.tables.readers.dates import AmbiguousError, as_text
-from lookalike.tables.table import Cells, split_list
+from lookalike.tables.table import Cells, Column, split_list
 from lookalike.tables.writing import FORMULA
 
 _SAMPLE = 512  # cells that rule a type out, before the whole column is tried
 _DATE_LIKE = r"^\d{4}[-/]\d\d\b|\w[-/. ]\w+,?[-/. ]\d{2,4}\b"
 _BOOLEANS = {"true": True, "false": False}
-
-Typed = tuple[pl.Series, ColumnInfo]
 
 
 @dataclass(frozen=True)
@@ -39,10 +37,10 @@ def type_columns(
     time: str | None,
     entity: str | None,
     known: Mapping[str, ColumnInfo],
-) -> list[Typed]:
+) -> list[Column]:
     """Every column, typed. `known` fixes some types, and conventions to fall back on."""
     context = _Context(cells, options, time, entity)
-    done: dict[str, Typed] = {}
+    done: dict[str, Column] = {}
     ambiguous = []
     columns = [_with_nulls(column, known.get(column.name), context) for column in cells.frame]
     unambiguous = _unambiguous_numbers(columns, known, context)
@@ -53,15 +51,15 @@ def type_columns(
             )
         except AmbiguousError:
             ambiguous.append(column)
-    marks = {info.decimal for _, info in done.values()} - {None}
-    orders = {info.date_order for _, info in done.values()} - {None}
+    marks = {typed.info.decimal for typed in done.values()} - {None}
+    orders = {typed.info.date_order for typed in done.values()} - {None}
     context = replace(
         context,
         final=True,
         decimal=marks.pop() if len(marks) == 1 else None,
         order=orders.pop() if len(orders) == 1 else None,
         quotes_numbers=any(
-            c.dtype == pl.String and c.name in done and done[c.name][1].type == "number"
+            c.dtype == pl.String and c.name in done and done[c.name].info.type == "number"
             for c in columns
         ),
     )
@@ -69,11 +67,10 @@ def type_columns(
     return [_with_file_mark(done[name], context.decimal) for name in cells.frame.columns]
 
 
-def _with_file_mark(typed: Typed, decimal: DecimalMark | None) -> Typed:
+def _with_file_mark(typed: Column, decimal: DecimalMark | None) -> Column:
     """A column of small whole numbers shows no mark, yet its next rows will use the file's."""
-    values, info = typed
-    if decimal and info.type == "number" and info.decimal is None:
-        return values, info.model_copy(update={"decimal": decimal})
+    if decimal and typed.info.type == "number" and typed.info.decimal is None:
+        return typed.described(decimal=decimal)
     return typed
 
 
@@ -93,7 +90,7 @@ def _with_nulls(column: pl.Series, known: ColumnInfo | None, context: _Context) 
 
 def _unambiguous_numbers(
     columns: list[pl.Series], known: Mapping[str, ColumnInfo], context: _Context
-) -> dict[str, Typed]:
+) -> dict[str, Column]:
     """What `_type` would find, found quicker, for the columns that leave no doubt."""
     others = {context.time, *(name for name, info in known.items() if info.type != "number")}
     texts = [c for c in columns if c.dtype == pl.String and c.name not in others]
@@ -106,13 +103,17 @@ def _unambiguous_numbers(
 
 
 def _type(
-    column: pl.Series, known: ColumnInfo | None, context: _Context, unambiguous: Typed | None = None
-) -> Typed:
+    column: pl.Series,
+    known: ColumnInfo | None,
+    context: _Context,
+    unambiguous: Column | None = None,
+) -> Column:
     words = _missing_words(known, context)
     kind = "time" if column.name == context.time else known and known.type
-    values, info = unambiguous or (
+    typed = unambiguous or (
         _convert(column, kind, known, context) if kind else _infer(column, context)
     )
+    values, info = typed.values, typed.info
     if words and info.type == "number":
         sentinels = pl.Series(words).cast(pl.Float64, strict=False).drop_nulls()
         values = values.set(values.is_in(sentinels.to_list()), None)
@@ -120,18 +121,19 @@ def _type(
         read_as = f"{info.read_as}; missing: {', '.join(words)}"
         update = {"missing_words": words, "missing": values.null_count(), "read_as": read_as}
         info = info.model_copy(update=update)
-    return values, info
+    return Column(values, info, typed.wall)
 
 
-def _typed(values: pl.Series, kind: ColumnType, read_as: str, **conventions: Any) -> Typed:
-    return values, ColumnInfo(
+def _typed(values: pl.Series, kind: ColumnType, read_as: str, **conventions: Any) -> Column:
+    info = ColumnInfo(
         name=values.name, type=kind, read_as=read_as, missing=values.null_count(), **conventions
     )
+    return Column(values, info)
 
 
 def _convert(
     column: pl.Series, kind: ColumnType, known: ColumnInfo | None, context: _Context
-) -> Typed:
+) -> Column:
     if kind == "text":
         return _text(column, context)
     if kind == "time":
@@ -145,7 +147,7 @@ def _convert(
     return _numbers(text, numbers.readings(text), known, context)
 
 
-def _infer(column: pl.Series, context: _Context) -> Typed:
+def _infer(column: pl.Series, context: _Context) -> Column:
     if column.dtype.is_numeric() or column.dtype == pl.Null:
         return _convert(column, "number", None, context)
     if column.dtype == pl.Boolean:
@@ -182,7 +184,7 @@ def _holds_codes(present: pl.Series, context: _Context) -> bool:
     return padded and not present.str.contains(r"\d[.,]\d").any()
 
 
-def _text(column: pl.Series, context: _Context) -> Typed:
+def _text(column: pl.Series, context: _Context) -> Column:
     text = as_text(column)
     if not context.cells.typed:
         text = text.str.strip_chars()
@@ -194,7 +196,7 @@ def _text(column: pl.Series, context: _Context) -> Typed:
     return _typed(text, "text", "text")
 
 
-def _booleans(column: pl.Series, context: _Context) -> Typed:
+def _booleans(column: pl.Series, context: _Context) -> Column:
     if column.dtype != pl.Boolean:
         words = numbers.blank_missing(as_text(column)).str.to_lowercase()
         meanings = {**_BOOLEANS, "1": True, "0": False}
@@ -205,7 +207,7 @@ def _booleans(column: pl.Series, context: _Context) -> Typed:
     return _typed(column, "boolean", "true or false")
 
 
-def _times(column: pl.Series, known: ColumnInfo | None, context: _Context) -> Typed:
+def _times(column: pl.Series, known: ColumnInfo | None, context: _Context) -> Column:
     options, stored_order = context.options, known.date_order if known else None
     hints = dates.TimeHints(
         context.cells.place,
@@ -214,26 +216,30 @@ def _times(column: pl.Series, known: ColumnInfo | None, context: _Context) -> Ty
         format=options.time_format if column.name == context.time else None,
         usual_order=(context.order or stored_order) if context.final else None,
         usual_format=known.time_format if known else None,
+        final=context.final,
     )
     times = dates.read_column(column, hints)
-    return _typed(
+    typed = _typed(
         times.values.alias(column.name),
         "time",
         times.read_as,
         date_order=times.order,
         time_format=times.format,
         timezone=hints.timezone,
+        written_as=times.written_as,
+        time_unit=getattr(column.dtype, "time_unit", "us"),
     )
+    return replace(typed, wall=times.wall)
 
 
-def _times_or_text(column: pl.Series, context: _Context) -> Typed:
+def _times_or_text(column: pl.Series, context: _Context) -> Column:
     """A side column that cannot be read as times is kept as written, with the reason."""
     try:
         return _times(column, None, context)
     except InvalidInputError as error:
         if isinstance(error, AmbiguousError) and not context.final:
             raise
-        return _typed(_text(column, context)[0], "text", f"text, not times: {error}")
+        return _typed(_text(column, context).values, "text", f"text, not times: {error}")
 
 
 def _numbers(
@@ -241,24 +247,26 @@ def _numbers(
     readings: dict[DecimalMark, numbers.NumberReading],
     known: ColumnInfo | None,
     context: _Context,
-) -> Typed:
+) -> Column:
     mark: DecimalMark | None = context.options.decimal
     if mark and mark not in readings:
         readings = numbers.readings(text, thorough=True)
     mark = mark or min(readings, key=lambda m: readings[m].invalid.len())
     reading = readings[mark]
     if reading.invalid.len():
-        remedy = (
-            ". If the column is not meant to hold numbers, upload the dataset again with "
-            "replace=true, since an append changes no type"
-            if known
-            else f", or keep the column as text with text={quoted(text.name)}"
-        )
-        raise InvalidInputError(
+        problem = (
             f"{_cell(text, reading.invalid[0], context)}, which is not a number"
             f"{' with a decimal comma' if mark == ',' else ''}; correct it, "
-            f"or name it as a missing value with the option missing{remedy}."
+            f"or take it for a missing value with missing={quoted(text[reading.invalid[0]])}"
         )
+        if known and not known.problem:
+            raise InvalidInputError(
+                f"{problem}. If the column is not meant to hold numbers, upload the dataset again "
+                "with replace=true, since an append changes no type."
+            )
+        problem += f", or keep the column as text with text={quoted(text.name)}."
+        decimal = mark if text.str.contains(rf"[{mark}]\d").any() else None
+        return _number_column(reading.values, decimal, reading.marks).described(problem=problem)
     if context.options.decimal is None:
         if len(readings) == 1:
             mark = mark if text.str.contains(rf"[{mark}]\d").any() else None
@@ -269,7 +277,7 @@ def _numbers(
     return _number_column(reading.values, mark, reading.marks)
 
 
-def _number_column(values: pl.Series, mark: DecimalMark | None, signs: tuple[str, ...]) -> Typed:
+def _number_column(values: pl.Series, mark: DecimalMark | None, signs: tuple[str, ...]) -> Column:
     read_as = ("numbers with a decimal comma" if mark == "," else "numbers", *signs)
     return _typed(_finite(values), "number", "; ".join(read_as), decimal=mark)
 

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from lookalike.errors import InvalidInputError
+from lookalike.runtime import cancellation
 from lookalike.specs.datasets import ReadLimits, ReadOptions
 from lookalike.tables.readers import layout
 from lookalike.tables.readers.conventions import MISSING_WORDS
@@ -111,6 +112,7 @@ def _read_regular(
         typed=False,
         missing_words=header.missing_words,
         notes=header.notes,
+        levels=header.levels,
     )
 
 
@@ -184,6 +186,7 @@ def _read_sheet(body: bytes, separator: str, limits: ReadLimits) -> layout.Sheet
         if len(batch) > _BATCH:
             batches.append(pl.Series(batch, dtype=pl.String))
             batch = []
+            cancellation.check()
     cells = pl.concat([*batches, pl.Series(batch, dtype=pl.String)], rechunk=True)
     return layout.Sheet(cells.str.strip_chars(), np.asarray(starts), np.asarray(lines))
 

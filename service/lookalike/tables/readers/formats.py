@@ -13,7 +13,7 @@ import polars as pl
 
 from lookalike.errors import InvalidInputError, LookalikeError, listed, quoted
 from lookalike.specs.datasets import ReadLimits, ReadOptions
-from lookalike.tables.readers import binary
+from lookalike.tables.readers import binary, workbooks
 from lookalike.tables.readers.delimited import read_delimited
 from lookalike.tables.readers.limits import check_bytes, check_compressed
 from lookalike.tables.readers.objects import read_json
@@ -21,7 +21,7 @@ from lookalike.tables.table import Cells
 
 # Other code pages cannot be told from cp1252 by the few letters that a price file has.
 _CODECS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-_FORMATS = "send CSV, JSON, JSON Lines, xlsx, Parquet or an Arrow stream, plain or in gzip or zip"
+_FORMATS = "send CSV, JSON, JSON Lines, Excel, Parquet, Feather or Arrow, plain or in gzip or zip"
 
 
 def decode(
@@ -41,15 +41,18 @@ def decode(
         with _corruption("zip or xlsx"), binary.open_zip(body, limits) as archive:
             names = [n for n in archive.namelist() if not re.search(r"/$|^__MACOSX/", n)]
             if "[Content_Types].xml" in names:
-                binary.check_workbook(archive, limits)
-                return binary.read_workbook(body, options, limits, wanted)
+                workbooks.check_xlsx(archive, limits)
+                return workbooks.read_xlsx(body, options, limits, wanted)
             if len(names) != 1:
                 raise InvalidInputError(f"The zip file holds {listed(names)}; send one of them.")
             body = binary.unzip(archive, names[0])
     if body.startswith(b"PAR1"):
         with _corruption("Parquet"):
             return Cells(binary.read_parquet(body, limits))
-    if body.startswith(b"\xff\xff\xff\xff"):
+    if body.startswith(b"\xd0\xcf\x11\xe0"):
+        with _corruption("xls"):
+            return workbooks.read_xls(body, options, limits, wanted)
+    if body.startswith((b"\xff\xff\xff\xff", b"ARROW1")):
         with _corruption("Arrow"):
             return Cells(binary.read_arrow(body, limits))
     body, notes = _to_utf8(body, options.encoding)
@@ -106,5 +109,5 @@ def _to_utf8(body: bytes, encoding: str | None) -> tuple[bytes, tuple[str, ...]]
             f"The file is not {quoted(codec)} text on line {line}; give the encoding that it was "
             f"saved in, such as encoding=cp932 or encoding=cp1251, or {_FORMATS}."
         ) from None
-    note = "Text was read as cp1252; if its letters look wrong, give encoding."
+    note = "Text was read as cp1252; if its letters look wrong, give `encoding`."
     return text.removeprefix("\ufeff").encode(), (note,) if codec == "Windows-1252" else ()

@@ -11,17 +11,20 @@ from numpy.typing import NDArray
 
 from lookalike.errors import InvalidInputError, quoted
 from lookalike.specs.datasets import ReadOptions
+from lookalike.tables.readers import wide
 from lookalike.tables.readers.conventions import MISSING_WORDS, TIME_NAMES
 from lookalike.tables.table import Cells, column_names, normalize, split_list
 
 WINDOW = 200  # records within which a table's header is sought
 _SAMPLED_CELLS = 40  # leading cells of a record that tell what kind of record it is
 _MAX_TABLES = 100
+_LEVEL_NAMES = ("Price", "Ticker", "Attributes", "Symbols")  # of yfinance and pandas-datareader
 _VALUE = re.compile(
     r"[-+(\u2212$€£¥ ]*[.,]?\d[-+\d.,:/' \u00a0\u202fTZeE]*[%KkMB)$€£ ]*(?:[AP]M|UTC)?"
     r"|(?:\d\d?[- ])?(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-., ]+\d.*"
 )
 _UNIT = re.compile(r"\(\D+\)|\[\D+\]")
+_DASHES = re.compile(r":?[-=\u2013\u2014]+:?")
 _TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum|summe|average|mean)\b|highest:")
 
 Record = Sequence[str]
@@ -53,6 +56,7 @@ class Header:
     value_columns: frozenset[int]  # the columns of numbers or times
     missing_words: tuple[str, ...]
     notes: tuple[str, ...]
+    levels: wide.Layout
 
 
 def commonest_width(records: Iterable[Record]) -> tuple[int, int]:
@@ -119,9 +123,11 @@ def find_header(records: Sequence[Record], options: ReadOptions, wanted: Collect
             break
         elif full or (len(record) >= width and _values(record if run else record[:1])):
             break
-    names, start = _join_header(records, run, value_columns, wanted) if run else ([], at)
+    names, levels, start = (
+        _join_header(records, run, value_columns, wanted) if run else ([], {}, at)
+    )
     if options.names:
-        names = split_list(options.names)
+        names, levels = split_list(options.names), {}
     elif not run:
         raise InvalidInputError(
             f"The file has no header: it starts with {quoted(','.join(records[start]))}. Name its "
@@ -131,7 +137,9 @@ def find_header(records: Sequence[Record], options: ReadOptions, wanted: Collect
     declared = " ".join(line for line in above if "missing" in line.lower())
     skipped = len(above) - bool(run)
     notes = (f"Title or extra header lines skipped: {skipped}.",) if skipped else ()
-    return Header(names, start, value_columns, tuple(re.findall(r"-9[9.]*9\b", declared)), notes)
+    return Header(
+        names, start, value_columns, tuple(re.findall(r"-9[9.]*9\b", declared)), notes, levels
+    )
 
 
 def _has_names(record: Record, value_columns: frozenset[int], wanted: Collection[str]) -> bool:
@@ -150,8 +158,8 @@ def _join_header(
     run: list[int],
     value_columns: frozenset[int],
     wanted: Collection[str],
-) -> tuple[list[str], int]:
-    """The names, and the first record below them. pandas and yfinance write several rows."""
+) -> tuple[list[str], wide.Layout, int]:
+    """The names, their two levels if they have them, and the first record below them."""
     following = records[run[-1] + 1 : run[-1] + 2]
     last = [*(records[at] for at in run), *following]
     index = next((r for r in last[1:] if _filled(r) == 1 and normalize(r[0]) in TIME_NAMES), None)
@@ -164,19 +172,42 @@ def _join_header(
     best = max(run, key=score)
     start = best + 1
     for record in records[start:]:
-        units = any(record) and all(_UNIT.fullmatch(cell) for cell in record if cell)
         labels = not _values(record) and len(_misplaced(record, value_columns)) > 1
-        if not (record is index or units or labels):
+        if not (record is index or _is_units(record) or labels):
             break
         start += 1
     names = list(records[best])
     levels = [records[at] for at in run if at < start and len(records[at]) == len(names)]
-    levels = [level for level in levels if level is not index]
+    levels = [level for level in levels if level is not index and not _is_units(level)]
+    if len(levels) == 1 and run[0] and len(above := records[run[0] - 1]) == len(names):
+        levels = [above, *levels] if above[1:2] != [""] else levels  # its cells may be merged
+    if len(levels) == 2 and (named := _two_level_names(levels[0], levels[1])):
+        corner = [level[0] for level in (index, names, *levels) if level and level[0]]
+        first = next((cell for cell in corner if cell not in _LEVEL_NAMES), "")
+        return [first, *named[0]], named[1], start
     if len(levels) > 1 and len({*names} - {""}) < _filled(names):
         names = [" ".join(parts).strip() for parts in zip(*levels, strict=True)]
     if index is not None:
         names[0] = index[0]
-    return names, start
+    return names, {}, start
+
+
+def _is_units(record: Record) -> bool:
+    """Whether it holds only units in brackets or dashes, or starts with a dash and has no value."""
+    marks = [bool(_UNIT.fullmatch(cell) or _DASHES.fullmatch(cell)) for cell in record if cell]
+    dashed = any(map(_DASHES.fullmatch, record)) and not _is_word(record[0])
+    return any(marks) and (all(marks) or (dashed and not _values(record)))
+
+
+def _two_level_names(upper: Record, lower: Record) -> tuple[list[str], wide.Layout] | None:
+    """Of the columns after the first, as pandas writes fields over tickers, or the reverse."""
+    spread = list(upper[1:])
+    for at in range(1, len(spread)):
+        spread[at] = spread[at] or spread[at - 1]
+    pairs = [(a if b else own, b) for a, own, b in zip(spread, upper[1:], lower[1:], strict=True)]
+    names = [" ".join(pair).strip() for pair in pairs]
+    levels = {name: pair for name, pair in zip(names, pairs, strict=True) if all(pair)}
+    return (names, levels) if wide.two_levels(levels) else None
 
 
 def is_footer(record: Record, header: Header) -> bool:
@@ -229,7 +260,7 @@ def find_table(sheet: Sheet, options: ReadOptions, wanted: Collection[str], numb
         starts = ", ".join(str(sheet.lines[min(t[1], filled.size - 1)]) for t in tables[:20])
         raise InvalidInputError(
             f"The file holds {len(tables)} table(s), with first rows on {sheet.unit} {starts}; "
-            f"pick one with the option table, from table=1 to table={len(tables)}."
+            f"pick one with `table`, from table=1 to table={len(tables)}."
         )
     header, start, end = tables[max(number, 1) - 1]
     rows = start + np.flatnonzero(filled[start:end])
@@ -251,6 +282,7 @@ def find_table(sheet: Sheet, options: ReadOptions, wanted: Collection[str], numb
         typed=False,
         missing_words=tables[0][0].missing_words,
         notes=notes,
+        levels=header.levels,
     )
 
 

@@ -1,6 +1,7 @@
 """Refusals of input that is past a limit, made before the memory is spent."""
 
 from lookalike.errors import TooLargeError
+from lookalike.runtime import memory
 from lookalike.specs.datasets import ReadLimits
 
 _MAX_COMPRESSION_RATIO = 250  # real tables shrink tenfold or so
@@ -13,6 +14,7 @@ def check_bytes(decoded: int, limits: ReadLimits) -> None:
             f"The data decodes to more than the limit of {limits.decoded_bytes:,} bytes; "
             "send it in parts, or raise the limit on decoded bytes."
         )
+    memory.reserve("the decoded table", 3 * decoded)  # typing and checking it take copies
 
 
 def check_compressed(decompressed: int, compressed: int, limits: ReadLimits) -> None:

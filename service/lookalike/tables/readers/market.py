@@ -3,12 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lookalike.errors import InvalidInputError, listed
 from lookalike.specs.datasets import ReadLimits, ReadOptions
-from lookalike.tables.readers.conventions import ENTITY_NAMES, PRICE_NAMES, TIME_NAMES, VOLUME_NAMES
-from lookalike.tables.readers.formats import decode
-from lookalike.tables.readers.reading import INDEX_NAMES, LIMITS, expected_names, to_table
-from lookalike.tables.table import Table, normalize
+from lookalike.tables.readers.conventions import (
+    FIELD_NAMES,
+    HIGH_NAMES,
+    LOW_NAMES,
+    PRICE_NAMES,
+    RETURN_NAMES,
+    VOLUME_NAMES,
+    usual,
+)
+from lookalike.tables.readers.reading import LIMITS, read
+from lookalike.tables.readers.wide import look_of
+from lookalike.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -19,43 +26,49 @@ class MarketColumns:
     entity: str | None
     price: str | None
     volume: str | None
+    returns: str | None = None  # only where there is no price
+    high: str | None = None
+    low: str | None = None
 
 
 def read_market_file(
-    body: bytes, options: ReadOptions, limits: ReadLimits = LIMITS, content_type: str | None = None
+    body: bytes,
+    options: ReadOptions,
+    limits: ReadLimits = LIMITS,
+    content_type: str | None = None,
+    uses: Sequence[str] = (),
 ) -> tuple[Table, MarketColumns]:
-    """A timed table, and its time, entity, price (adjusted, if there is one) and volume."""
-    wanted = {*expected_names(options), *TIME_NAMES, *ENTITY_NAMES}
-    cells = decode(body, options, limits, wanted, False, content_type)
-    names = cells.frame.columns
-    times = [*_usual(names, TIME_NAMES), *(name for name in INDEX_NAMES if name in names)]
-    times += [column.name for column in cells.frame if column.dtype.is_temporal()]
-    time = options.time or next(iter(times), None)
-    if time is None and names:
-        raise InvalidInputError(
-            f"None of the columns {listed(names)} has a usual name for times; name one with time."
-        )
-    entities = [name for name in _usual(names, ENTITY_NAMES) if cells.frame[name].count()]
-    entity = options.entity or next(iter(entities), None)
-    table = to_table(cells, options.model_copy(update={"time": time, "entity": entity}))
+    """A timed table and its usual columns. `uses` are the columns that the user has named."""
+    table = read(body, options, content_type, limits, find_keys=True, uses=uses)
     return table, market_columns(table)
 
 
 def market_columns(table: Table) -> MarketColumns:
-    """Of a timed table."""
-    numeric = [c.name for c in table.columns if c.type == "number" and table.frame[c.name].count()]
-    price = next(iter(_usual(numeric, PRICE_NAMES)), numeric[0] if len(numeric) == 1 else None)
-    volumes = (name for name in _usual(numeric, VOLUME_NAMES) if _is_volume(table, name))
-    return MarketColumns(str(table.time), table.entity, price, next(volumes, None))
+    """Of a timed table. The price is the adjusted one, if there is one."""
+    names = table.frame.columns
+    numbers = {
+        c.name: c for c in table.columns if c.type == "number" and c.missing < len(table.frame)
+    }
 
+    def filled(among: Sequence[str]) -> list[str]:
+        return [name for name in usual(names, among) if name in numbers]
 
-def _usual(names: Sequence[str], usual: Sequence[str]) -> list[str]:
-    """Those of `names` that are usual, the likeliest first."""
-    found = [name for name in names if normalize(name) in usual]
-    return sorted(found, key=lambda name: usual.index(normalize(name)))
+    def sound(among: Sequence[str]) -> list[str]:
+        return [name for name in filled(among) if not numbers[name].problem]
+
+    price, returns = next(iter(filled(PRICE_NAMES)), None), None
+    if not usual(names, PRICE_NAMES):
+        returns = next(iter(filled(RETURN_NAMES)), None)
+    if len(numbers) == 1 and not usual(names, FIELD_NAMES):
+        [only] = numbers
+        is_return = look_of(table.frame[only]) == "Return"
+        price, returns = (None, only) if is_return else (only, None)
+    volume = next((name for name in sound(VOLUME_NAMES) if _is_volume(table, name)), None)
+    high, low = next(zip(sound(HIGH_NAMES), sound(LOW_NAMES), strict=False), (None, None))
+    return MarketColumns(str(table.time), table.entity, price, volume, returns, high, low)
 
 
 def _is_volume(table: Table, name: str) -> bool:
     """Something was traded, and `vol` is not a volatility."""
     values = table.frame[name]
-    return (values > 0).any() and (normalize(name) != "vol" or (values == values.floor()).all())
+    return (values > 0).any() and (name.lower().strip("<>") != "vol" or (values % 1 == 0).all())
