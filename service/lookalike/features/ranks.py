@@ -24,19 +24,23 @@ def sort_columns(rows: Floats) -> Floats:
 
 
 def midranks(ordered: Floats, values: Floats) -> Floats:
-    """Of each of the (m, d) values, among (d, n) sorted values with none missing."""
-    sizes = np.full((1, len(ordered)), ordered.shape[1])
-    return _midranks_by_section(
-        ordered, np.zeros(1, np.int64), sizes, np.zeros(len(values), np.int64), values
-    )
+    """Of each of the (m, d) values, among (d, n) sorted values; the missing count for nothing."""
+    first = np.zeros(len(values), np.int64)
+    return midranks_by_section(ordered, np.zeros(1, np.int64), _present(ordered), first, values)
 
 
 def percentiles(rows: Floats, values: Floats) -> Floats:
     """The midranks of (m, d) values as shares of the (n, d) rows that are not missing, or NaN."""
-    ordered, first = sort_columns(rows), np.zeros(len(values), np.int64)
-    sizes = (~np.isnan(ordered)).sum(axis=1)[None]
-    places = _midranks_by_section(ordered, first[:1], sizes, first, values)
-    return places / np.where(sizes > 0, sizes, np.nan)
+    ordered = sort_columns(rows)
+    sizes = _present(ordered)
+    return midranks(ordered, values) / np.where(sizes > 0, sizes, np.nan)
+
+
+def _present(ordered: Floats) -> Ints:
+    """(1, d): how many of each feature's sorted values are not missing."""
+    if not np.isnan(ordered[:, -1:]).any():
+        return np.full((1, len(ordered)), ordered.shape[1])
+    return np.array([[line.searchsorted(np.nan) for line in ordered]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,15 +73,16 @@ class RankedSections:
         """
         # No row is usable before the first time, so such a query's rank is never used.
         sections = np.maximum(np.searchsorted(self.times, as_of, side="right") - 1, 0)
-        places = _midranks_by_section(self.ordered, self.starts, self.sizes, sections, values)
+        places = midranks_by_section(self.ordered, self.starts, self.sizes, sections, values)
         places /= np.maximum(self.sizes, 1)[sections]
         places[(self.sizes == 0)[sections]] += 0.5
         return places
 
 
-def _midranks_by_section(
+def midranks_by_section(
     ordered: Floats, starts: Ints, sizes: Ints, sections: Ints, values: Floats
 ) -> Floats:
+    """Of each of the (m, d) values, among the `sizes` sorted values from its section's start."""
     out = np.empty(values.shape)
     threads.run(
         lambda part: _search_sorted(

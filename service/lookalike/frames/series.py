@@ -63,6 +63,9 @@ def with_iso_times(frame: pl.DataFrame) -> pl.DataFrame:
             runs = column.to_arrow(compat_level=pl.CompatLevel.newest())
             items = with_iso_times(pl.Series(runs.values).struct.unnest())
             columns[place] = _lists(column.name, runs.offsets, items.to_struct())
+        elif column.name == "published" and column.dtype == pl.Struct:
+            times = [field.dt.to_string(ISO_TIME) for field in column.struct.unnest()]
+            columns[place] = pl.DataFrame(times).to_struct(column.name)
         elif column.name in ("time", "cutoff") and column.null_count() < len(column):
             columns[place] = column.dt.to_string(ISO_TIME)
     return pl.DataFrame(columns)
