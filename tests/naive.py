@@ -182,32 +182,37 @@ def weights(near, spec):
     return raw / raw.sum()
 
 
-def overlap(a, b):
+def overlap(a, b, shared):
     if a is b:
         return 1
-    if a["entity"] != b["entity"] or a["known"] is None or b["known"] is None:
-        return 0
-    shared = (min(a["known"], b["known"]) - max(a["time"], b["time"])).total_seconds()
-    lengths = [(s["known"] - s["time"]).total_seconds() for s in (a, b)]
-    return shared / np.sqrt(lengths[0] * lengths[1]) if shared > 0 else 0
+    share = 1 if a["entity"] == b["entity"] else shared
+    (a0, a1), (b0, b1) = ((s["time"], s["known"] or s["time"]) for s in (a, b))
+    if a0 == a1 or b0 == b1:
+        return share * (a0 == a1 == b0 == b1)
+    common = (min(a1, b1) - max(a0, b0)).total_seconds()
+    return share * max(common, 0) / np.sqrt((a1 - a0).total_seconds() * (b1 - b0).total_seconds())
+
+
+def effective_k(near, spec, shared):
+    w = weights(near, spec)
+    return 1 / (w @ np.array([[overlap(a, b, shared) for a in near] for b in near]) @ w)
 
 
 def forecast(near, rows, spec):
     """The fields of a result, from its neighbours and the rows of its range."""
     w, y = weights(near, spec), [s["y"] for s in near]
-    out = {"effective_k": 1 / (w @ np.array([[overlap(a, b) for a in near] for b in near]) @ w)}
     if isinstance(y[0], str):
         shares = {label: w[np.array(y) == label].sum() for label in y}
         best = [label for label in shares if shares[label] > max(shares.values()) - 1e-12]
         shares = {label: share for label, share in shares.items() if share}
-        return out | {"prediction": best[0], "tie": len(best) > 1, "probabilities": shares}
+        return {"prediction": best[0], "tie": len(best) > 1, "probabilities": shares}
 
     def quantile(level):
         return min(value for value in y if w[np.array(y) <= value].sum() >= level - 1e-12)
 
     point = quantile(0.5) if spec.get("aggregation") == "median" else w @ y
     shrinkage = spec.get("shrinkage", 0)
-    return out | {
+    return {
         "prediction": (1 - shrinkage) * point + shrinkage * np.mean([s["y"] for s in rows]),
         "std": np.sqrt(w @ (y - w @ y) ** 2),
         "quantiles": {str(level): quantile(level) for level in (0.1, 0.5, 0.9)},

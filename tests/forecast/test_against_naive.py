@@ -39,6 +39,8 @@ def check(result, listed, cutoff, rows, spec):
     if near:
         assert [n["target"] for n in listed] == [row["y"] for row in near]
         assert [n["weight"] for n in listed] == pytest.approx(naive.weights(near, spec))
+        least, most = (naive.effective_k(near, spec, shared) for shared in (1, 0))
+        assert least - 1e-9 <= result["effective_k"] <= most + 1e-9
         for name, expected in naive.forecast(near, rows, spec).items():
             assert result[name] == pytest.approx(expected), name
 

@@ -8,13 +8,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from lookalike.arrays import NEVER, Codes, Floats, Ints
+from lookalike.arrays import NEVER, Codes, Floats, Ints, Mask
 from lookalike.features.columns import encode
-from lookalike.specs.times import Span
+from lookalike.features.continuity import LONGEST_CLOSURE, Continuity
+from lookalike.specs.times import DAY, Span
 from lookalike.tables import Table
 from lookalike.tables.spans import shift
 
 A = TypeVar("A", bound=NDArray[Any])
+
+_AGES = 4_000_000 * DAY  # longer than any dataset
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,15 +27,17 @@ class Timeline:
     times: Ints
     entities: Codes
     names: pl.Series | None  # of the entities, in code-point order
+    bridged: bool = False  # whether every row counts as a bar, across holes too
 
     @classmethod
-    def of(cls, table: Table) -> Self:
+    def of(cls, table: Table, bridged: bool = False) -> Self:
+        bridged = bridged or table.time is None
         frame, count = table.frame, table.frame.height
         times = frame[table.time].to_physical().to_numpy() if table.time else np.zeros(count, int)
         if table.entity is None:
-            return cls(times, np.zeros(count, np.int16), None)
+            return cls(times, np.zeros(count, np.int16), None, bridged)
         names, entities = encode(frame[table.entity])
-        return cls(times, entities, names)
+        return cls(times, entities, names, bridged)
 
     @cached_property
     def by_time(self) -> Ints:
@@ -63,6 +68,64 @@ class Timeline:
         sizes = np.bincount(self.entities)
         return np.arange(len(self.times)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
 
+    @cached_property
+    def ordered_times(self) -> Ints:
+        """In the order of `by_entity`."""
+        return self.times[self.by_entity]
+
+    @cached_property
+    def continuity(self) -> Continuity:
+        return Continuity.of(self.ordered_times, self.ages)
+
+    @property
+    def unbroken(self) -> Ints:
+        """As `ages`, but from 0 again after a hole or a change of bar length."""
+        return self.ages if self.bridged else self.continuity.ages
+
+    @cached_property
+    def lifetimes(self) -> Ints:
+        """How long after each row its entity's next is overdue."""
+        return self.by_row(self._lifetimes)
+
+    def live_until(self, max_age: Span | None) -> Ints:
+        """When each row stops standing for its entity: at the next row, or once it is too old.
+
+        By default that is when the next is overdue, or when most live entities have had a row
+        half as long after it. So a delisted stock is out of the next monthly cross-section.
+        """
+        times = self.ordered_times
+        following = np.append(np.where(self.ages[1:] > 0, times[1:], NEVER), NEVER)
+        expiry = times + self._lifetimes if max_age is None else shift(times, max_age)
+        until = np.minimum(following, expiry + 1)
+        if max_age is None and self.names is not None:
+            full = np.append(self._full_times(until < following, until), NEVER)
+            late = np.flatnonzero(following > times + LONGEST_CLOSURE)
+            due = times[late] + np.maximum(self._lifetimes[late] // 2, LONGEST_CLOSURE)
+            until[late] = np.minimum(until[late], full[full.searchsorted(due, side="right")])
+        return self.by_row(until)
+
+    def _full_times(self, lapses: Mask, until: Ints) -> Ints:
+        """The times at which most live entities have a row."""
+        ends, starts = np.sort(until[lapses]), np.sort(self.ordered_times[np.roll(lapses, 1)])
+        live = starts.searchsorted(self.clock, "right") - ends.searchsorted(self.clock, "right")
+        return self.clock[2 * np.diff(self.starts) > live]
+
+    @cached_property
+    def _lifetimes(self) -> Ints:
+        """An entity's first row takes the lifetime of the dataset's latest row that has its own."""
+        lifetimes, times = self.continuity.lifetimes.copy(), self.ordered_times
+        known = self.by_time[self.ages[self.bars[self.by_time]] > 0]
+        firsts = np.flatnonzero(self.ages == 0)
+        if len(known) == 0:
+            lifetimes[:] = _AGES
+            return lifetimes
+        latest = self.times[known].searchsorted(times[firsts], side="right") - 1
+        lifetimes[firsts] = np.maximum(
+            lifetimes[self.bars[known[np.maximum(latest, 0)]]],
+            self.times[known[0]] - 1 - times[firsts],  # Until then nothing is overdue.
+        )
+        return lifetimes
+
     def by_row(self, values: A) -> A:
         """Undo the order of `by_entity`."""
         out: A = np.empty_like(values)
@@ -70,7 +133,10 @@ class Timeline:
         return out
 
     def step(self, count: int) -> Ints:
-        """The same entity's row `count` rows later (earlier if negative), or -1."""
+        """The same entity's row `count` bars later (earlier if negative), or -1 past a break."""
+        return self._step(count, self.unbroken)
+
+    def _step(self, count: int, ages: Ints) -> Ints:
         if count == 0:
             return np.arange(len(self.times))
         size = abs(count)
@@ -78,15 +144,18 @@ class Timeline:
         here, there = (early, late) if count > 0 else (late, early)
         rows = np.full(len(self.times), -1)
         rows[here] = self.by_entity[there]
-        if self.names is not None:
-            rows[here][self.ages[late] < size] = -1
+        rows[here][ages[late] < size] = -1
         return self.by_row(rows)
 
     def earlier(self, lag: int | Span) -> Ints:
         """The same entity's row that many rows earlier, or its latest that long before; or -1."""
         if isinstance(lag, int):
             return self.step(-lag)
-        return self._latest(shift(self.times, lag, -1))
+        wanted = shift(self.times, lag, -1)
+        rows = self._latest(wanted)
+        if self.bridged:
+            return rows
+        return np.where(wanted - self.times[rows] <= self.lifetimes[rows], rows, -1)
 
     def after(self, span: Span) -> Ints:
         """The same entity's row exactly `span` later, or -1."""
@@ -96,7 +165,7 @@ class Timeline:
 
     def _latest(self, wanted: Ints) -> Ints:
         """The same entity's latest row at or before each row's wanted time, or -1."""
-        clock = self._clock
+        clock = self.clock
         base = self.entities.astype(np.int64) * len(clock)
         keys = (base + np.searchsorted(clock, self.times))[self.by_entity]
         places = np.searchsorted(keys, base + np.searchsorted(clock, wanted, side="right")) - 1
@@ -108,13 +177,13 @@ class Timeline:
         Past the last row of an entity whose last two rows are consecutive dataset times, the
         count goes on along the dataset's times. Otherwise the time is `NEVER`.
         """
-        later = self.step(count)
+        later = self._step(count, self.ages)
         ends = self.times[later]
         past = np.flatnonzero(later < 0)
         ends[past] = NEVER
         if self.names is None:
             return ends
-        clock = self._clock
+        clock = self.clock
         last = (np.cumsum(np.bincount(self.entities)) - 1)[self.entities[past]]
         tick = np.searchsorted(clock, self.times[self.by_entity[last]])
         kept = (self.ages[last] > 0) & (clock[tick - 1] == self.times[self.by_entity[last - 1]])
@@ -124,10 +193,15 @@ class Timeline:
         return ends
 
     @cached_property
-    def _clock(self) -> Ints:
-        """The dataset's distinct times."""
+    def starts(self) -> Ints:
+        """Where each distinct time starts in `by_time`, and then its length."""
         times = self.times[self.by_time]
-        return times[np.r_[True, times[1:] != times[:-1]]]
+        return np.flatnonzero(np.r_[True, times[1:] != times[:-1], True])
+
+    @cached_property
+    def clock(self) -> Ints:
+        """The dataset's distinct times."""
+        return self.times[self.by_time[self.starts[:-1]]]
 
 
 def take(values: Floats, rows: Ints) -> Floats:

@@ -176,7 +176,7 @@ class Columns:
 
     def _check_untimed(self) -> None:
         spec = self.spec
-        given = [name for name in (*_NEED_TIME, "spacing") if getattr(spec, name)]
+        given = [name for name in (*_NEED_TIME, "spacing", "episodes") if getattr(spec, name)]
         given += ["refit_every"] * (spec.refit_every != "auto")
         if given:
             raise InvalidInputError(

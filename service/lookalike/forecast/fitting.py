@@ -16,6 +16,8 @@ from lookalike.features.timeline import Timeline
 from lookalike.forecast.columns import Columns
 from lookalike.forecast.history import History, arrange
 from lookalike.forecast.schedule import Schedule
+from lookalike.report import settings
+from lookalike.report.units import Cadence
 from lookalike.runtime.cache import Cache
 from lookalike.search import Backend, Index
 from lookalike.specs.models import FitSummary, ModelSpec
@@ -86,7 +88,7 @@ def fit(
     """Fit `spec`, using only what was known by `cutoff`. `joined` holds its joins' tables."""
     _check_table(table, spec, cutoff)
     bars, numbers = _bars(table, spec)
-    columns = Columns(bars, spec, Timeline.of(bars))
+    columns = Columns(bars, spec, Timeline.of(bars, bridged=True))
     features, fills = columns.feature_names, spec.missing == "median"
     distance = Distance.of(spec, features, fills)
     history = arrange(columns, None if cutoff is None else to_micros(cutoff))
@@ -113,6 +115,8 @@ def fit(
         cutoffs=schedule.count_cutoffs(),
         ignored_features=list(compress(features, distance.ignored(live)[0])),
     )
+    cadence = Cadence.of(*bars.frame[bars.key]) if bars.time else Cadence()
+    summary.settings = settings.of_model(spec, summary, cadence)
     fitted = Fitted(
         table=table,
         joined=joined or {},

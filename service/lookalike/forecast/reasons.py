@@ -46,6 +46,11 @@ def _sentence(found: Neighborhoods, k: int, cause: int, figure: int) -> str:
     if cause == _FEW_ROWS:
         scope = f" with the query's {quoted(spec.within)}" if spec.within else ""
         return f"k={k} needs {k} usable rows{scope}, but there were {figure} as of this time."
+    if cause == _FEW_SPACED and spec.episodes:
+        return (
+            f"k={k} needs {k} episodes {spec.episodes} apart and before the query, but only "
+            f"{figure} were found; lower k or shorten `episodes`."
+        )
     if cause == _FEW_SPACED:
         return f"k={k} needs {k} rows over {spec.spacing} bars apart, but only {figure} were found."
     if spec.max_distance is not None:

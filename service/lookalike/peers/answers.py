@@ -10,11 +10,14 @@ import polars as pl
 from lookalike.arrays import Floats, Ints, Mask
 from lookalike.errors import InvalidInputError, TooLargeError, listed
 from lookalike.features.columns import codes_of
+from lookalike.features.ranks import percentiles
 from lookalike.frames import series
 from lookalike.peers import covariance
 from lookalike.peers.estimates import PeerSet
 from lookalike.peers.panel import CrossSections
 from lookalike.peers.periods import Lookback, latest
+from lookalike.report import settings
+from lookalike.runtime import memory
 from lookalike.search import Backend
 from lookalike.specs.models import MAX_LISTED
 from lookalike.specs.peers import PeersRequest, PeersSummary
@@ -60,6 +63,7 @@ def answer(panel: CrossSections, request: PeersRequest, backend: Backend) -> Pee
     names = series.pick(panel.names, panel.entities[panel.span(period)]).alias("entity")
     asked = _places(request.entities, names, panel.times[period])
     check_size(len(asked), min(k, len(names)))
+    memory.reserve("the peers", 150 * len(asked) * min(k, len(names)))
     if request.covariance and len(asked) > MAX_IN_A_MATRIX:
         raise TooLargeError(
             f"A covariance matrix holds at most {MAX_IN_A_MATRIX:,} entities, not "
@@ -73,8 +77,16 @@ def answer(panel: CrossSections, request: PeersRequest, backend: Backend) -> Pee
         coverage=peer_set.coverage(k),
         **vars(lookback),
     )
+    summary.settings = settings.of_peers(request, summary)
     matrix = _matrix(peer_set, request) if request.covariance else None
-    return PeerAnswer(summary, _frame(peer_set, names, request, lookback), matrix)
+    frame = _frame(peer_set, names, request, lookback)
+    if request.characteristics:
+        values = np.ascontiguousarray(panel.features(period).T)
+        shown = {"features": values[asked], "percentiles": percentiles(values, values[asked])}
+        frame = frame.with_columns(
+            pl.Series(*one, nan_to_null=True).arr.to_list() for one in shown.items()
+        )
+    return PeerAnswer(summary, frame, matrix)
 
 
 def check_size(entities: int, k: int) -> None:
@@ -139,6 +151,7 @@ def _reasons(peer_set: PeerSet, estimated: Mask, k: int, lookback: Lookback) -> 
 def _matrix(peer_set: PeerSet, request: PeersRequest) -> Floats:
     estimator, k = request.estimator, request.k
     chosen = covariance.covered(estimator, peer_set, k)
+    memory.reserve("the covariance matrix", 8 * len(chosen) ** 2 * (1 if chosen.all() else 2))
     if not chosen.any():
         return np.full((len(chosen), len(chosen)), np.nan)
     known = covariance.estimate(estimator, peer_set, chosen, k, request.own_weight).dense()

@@ -1,4 +1,4 @@
-"""One cross-peer_set's peers and estimates: the path that single dates and studies share."""
+"""One cross-section's peers and estimates: the path that single dates and studies share."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -19,11 +19,11 @@ from lookalike.specs.peers import Coverage
 class PeerSet:
     """One search, whose first k columns serve any smaller k.
 
-    `own` covers the whole cross-peer_set. The other arrays follow `asked`.
+    `own` covers the whole cross-section. The other arrays follow `asked`.
     """
 
     own: Sample
-    asked: Ints  # places in the cross-peer_set
+    asked: Ints  # places in the cross-section
     found: Neighbors  # its rows are such places too
     gaps: Ints  # how many features each lacks
     featureless: Mask

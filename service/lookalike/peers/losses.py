@@ -21,7 +21,7 @@ _NOTHING = [0.0] * (FIRST_BENCHMARK + len(BENCHMARKS))
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """A whole cross-peer_set, and its entities' returns over the horizon."""
+    """A whole cross-section, and its entities' returns over the horizon."""
 
     peer_set: PeerSet
     real: Sample

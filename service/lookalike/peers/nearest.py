@@ -1,4 +1,4 @@
-"""Each entity's nearest others in one cross-peer_set."""
+"""Each entity's nearest others in one cross-section."""
 
 import math
 from dataclasses import replace

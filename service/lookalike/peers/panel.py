@@ -79,7 +79,7 @@ class CrossSections:
     def of(cls, table: Table, spec: PeerSpec, joined: Mapping[str, Table] | None = None) -> Self:
         columns, timeline, frame = (
             PanelColumns.of(table, spec, joined),
-            Timeline.of(table),
+            Timeline.of(table, bridged=True),
             table.frame,
         )
         assert timeline.names is not None

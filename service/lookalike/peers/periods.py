@@ -8,25 +8,11 @@ import numpy as np
 
 from lookalike.arrays import Ints
 from lookalike.errors import InvalidInputError
+from lookalike.report.units import per_year
 from lookalike.specs.peers import PeerSpec, PeerStudyRequest
-from lookalike.specs.times import DAY, day, to_micros
+from lookalike.specs.times import day, to_micros
 
-_YEAR = 365.25 * DAY
 _WINDOW_YEARS = 5
-_TRADING_DAYS = 252
-
-
-def per_year(times: Ints) -> int:
-    """How many periods make a year, judged from these distinct times."""
-    if len(times) < 2:
-        return 1
-    gaps = np.diff(times)
-    usual, average = float(np.median(gaps)), float(gaps.mean())
-    if usual > 1.5 * DAY:
-        return max(1, round(_YEAR / usual))
-    if usual > 0.5 * DAY:
-        return _TRADING_DAYS if average > 1.2 * DAY else 365
-    return max(1, round(_YEAR / average))
 
 
 def latest(times: Ints, as_of: datetime | str | None, field: str) -> int:

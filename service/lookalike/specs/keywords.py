@@ -55,6 +55,7 @@ class ModelKeywords(_DistanceKeywords, total=False):
     aggregation: models.Aggregation
     quantiles: Sequence[float]
     spacing: int
+    episodes: SpanLike | None
     max_distance: float | None
     shrinkage: float
 
@@ -84,6 +85,7 @@ class PeerKeywords(_PeerSpecKeywords, total=False):
 class PeersRequestKeywords(PeerKeywords, total=False):
     as_of: TimeLike | None
     entities: Sequence[str] | None
+    characteristics: bool
     covariance: bool
     estimator: peers.Estimator
 

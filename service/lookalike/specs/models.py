@@ -147,6 +147,11 @@ class _ForecastFields(Strict):
     spacing: Bars = Field(
         0, description="Skip rows within this many bars of a nearer neighbour of the same entity."
     )
+    episodes: Span | None = Field(
+        None,
+        description="Take each neighbour from its own episode: at least this long before the "
+        "query and from every other, whatever their entities.",
+    )
     max_distance: float | None = Field(None, ge=0, description="Leave out farther neighbours.")
     shrinkage: float = Field(
         0, ge=0, le=1, description="The share of a prediction taken from the historical mean."
@@ -179,7 +184,7 @@ class ModelSpec(_ForecastFields, DistanceSpec, _RowFields):
             raise ValueError("Give `features` and `target`, or `states` to derive them.")
         if self.horizon is not None and self.label_time is not None:
             raise ValueError("Give `horizon` or `label_time`, not both.")
-        for name in ("horizon", "window", "refit_every"):
+        for name in ("horizon", "window", "refit_every", "episodes"):
             if getattr(self, name) == Span():
                 raise ValueError(f"`{name}` must be longer than zero.")
         period = self.refit_every
@@ -253,6 +258,7 @@ class FitSummary(BaseModel):
     cutoffs: int = Field(description="How many cutoffs the stored history has.")
     ignored_features: list[str] = Field(description="Features that are constant in the live fold.")
     notes: list[str] = Field([], description="What was left out, changed or assumed, in words.")
+    settings: dict[str, str] = Field({}, description="What each setting did, in a sentence.")
 
 
 class _Result(BaseModel):

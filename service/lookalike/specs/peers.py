@@ -114,6 +114,7 @@ class PeersRequest(PeerModelSpec):
     entities: ListOf[str] | None = Field(
         None, min_length=1, description="Answer for these only. Their peers may be any entities."
     )
+    characteristics: bool = Field(False, description="Add each result's features and percentiles.")
     covariance: bool = Field(False, description="Add the covariance matrix of the results.")
     estimator: Estimator = Field(
         "peer",
@@ -165,6 +166,8 @@ class PeerEstimate(BaseModel):
     own_volatility: float | None
     periods: int = Field(description="How many returns the entity has in the window.")
     reason: str | None = Field(description="Why there is no peer estimate.")
+    features: list[float | None] | None = Field(None, description="As compared, before scaling.")
+    percentiles: list[float | None] | None = Field(None, description="In the cross-section.")
 
 
 class Coverage(BaseModel):
@@ -189,6 +192,7 @@ class PeersSummary(BaseModel):
     min_periods: int
     periods_per_year: int = Field(description="Judged from the periods up to `time`.")
     coverage: Coverage
+    settings: dict[str, str] = Field({}, description="What each setting did, in a sentence.")
 
 
 class PeersReply(PeersSummary):
