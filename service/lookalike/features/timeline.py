@@ -108,7 +108,7 @@ class Timeline:
         """The times at which most live entities have a row."""
         ends, starts = np.sort(until[lapses]), np.sort(self.ordered_times[np.roll(lapses, 1)])
         live = starts.searchsorted(self.clock, "right") - ends.searchsorted(self.clock, "right")
-        return self.clock[2 * np.diff(self.starts) > live]
+        return self.clock[np.flatnonzero(2 * np.diff(self.starts) > live)]
 
     @cached_property
     def _lifetimes(self) -> Ints:

@@ -8,7 +8,7 @@ import polars as pl
 from lookalike.arrays import NEVER, Codes, Floats, Ints, Mask
 from lookalike.errors import InvalidInputError, quoted
 from lookalike.features.columns import encode
-from lookalike.features.ranks import RankedSections
+from lookalike.features.sections import RankedSections
 from lookalike.forecast.columns import Columns
 from lookalike.runtime import threads
 from lookalike.specs.times import Span

@@ -103,6 +103,8 @@ class StudyKeywords(_PeerSpecKeywords, total=False):
 class ReadKeywords(TypedDict, total=False):
     time: str | None
     entity: str | None
+    period: str | None
+    wide: str | None
     known_after: SpanLike | None
     timezone: str | None
     date_order: datasets.DateOrder | None
@@ -127,6 +129,8 @@ class AppendKeywords(ReadKeywords, total=False):
 
 class SuggestionKeywords(TypedDict, total=False):
     price: str | None
+    returns: str | None
+    details: bool
     volume: str | None
     as_of: TimeLike | None
 

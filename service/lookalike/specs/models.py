@@ -184,6 +184,8 @@ class ModelSpec(_ForecastFields, DistanceSpec, _RowFields):
             raise ValueError("Give `features` and `target`, or `states` to derive them.")
         if self.horizon is not None and self.label_time is not None:
             raise ValueError("Give `horizon` or `label_time`, not both.")
+        if self.spacing and self.episodes:
+            raise ValueError("Give `spacing` or `episodes`, not both.")
         for name in ("horizon", "window", "refit_every", "episodes"):
             if getattr(self, name) == Span():
                 raise ValueError(f"`{name}` must be longer than zero.")
@@ -206,7 +208,7 @@ class RefitRequest(_ForecastFields, DistanceFields, _RowFields):
         """The spec with the fields that were sent replaced."""
         changes = {name: getattr(self, name) for name in self.model_fields_set - {"cutoff"}}
         kept = {name: getattr(spec, name) for name in spec.model_fields_set}
-        for pair in ({"metric", "matrix"}, {"horizon", "label_time"}):
+        for pair in ({"metric", "matrix"}, {"horizon", "label_time"}, {"spacing", "episodes"}):
             if any(changes.get(name) not in (None, "matrix") for name in pair):
                 kept = {name: value for name, value in kept.items() if name not in pair}
         try:
