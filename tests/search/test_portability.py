@@ -29,18 +29,18 @@ def test_narrower_vectors_give_the_same_neighbors(features, lanes):
     if lanes == "8" and not llvm.get_host_cpu_features().get("avx2"):
         pytest.skip("needs AVX2")
     program = (
-        "from lookalike.search import Backend; from lookalike.search.cpu import tile\n"
+        "from lookalike.search import Backend; from lookalike.search.cpu import vectors\n"
         "Backend('simd').start()\n"  # Compares the engine with the float64 scan.
-        "print(tile.LANES)"
+        "print(vectors.LANES)"
     )
     assert run(program, NUMBA_CPU_NAME="x86-64", NUMBA_CPU_FEATURES=features) == lanes
 
 
 def test_the_tile_compiles_to_arms_vector_instructions():
-    def score(values, masks):
-        return tile.score_tile(values, 0, values, 0, values, 0, masks[0], 2, values, masks)
+    def score(values, records, tiles, width):
+        return tile.score_tile(values, 0, records, tiles, 0, width, 8, tile.PRODUCTS, 1.0, values)
 
-    compiled = njit("int64(float32[::1], int64[::1])", _nrt=False)(score)
+    compiled = njit("int64(float32[::1], float32[:, ::1], int32[:, ::1], int64)", _nrt=False)(score)
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     machine = llvm.Target.from_triple("aarch64-linux-gnu").create_target_machine()

@@ -23,7 +23,7 @@ from lookalike.search.queries import Queries
 
 Singles = NDArray[np.float32]
 
-_CLIP = 60_000.0  # Within float16's range.
+CLIP = 60_000.0  # Within float16's range.
 _MIN_WEIGHT = 1e-12  # A lighter feature is left out of scores, which again only lowers them.
 _COORDINATE_ROUNDING = 2.0**-22  # Rounded to float32, times a rounded weight, rounded again.
 _SCORE_UNDERFLOW = 1e-25
@@ -59,7 +59,7 @@ class Batch:
     units: Floats  # The true distance that a distance of 1 in this space stands for.
     ceilings: Floats  # No row that scores above this is needed; engines may use it to save work.
 
-    def pick(self, which: slice) -> "Batch":
+    def pick(self, which: slice | Ints) -> "Batch":
         weights, *others = vars(self).values()
         return Batch(weights, *(np.ascontiguousarray(each[which]) for each in others))
 
@@ -95,6 +95,18 @@ class Space:
                 points = (points[which] - centre) @ self.metric.mix
             centre, which = np.zeros(self.width), np.arange(len(which))
         _project(points, which, centre, self._shrink, out)
+
+    def select(self, rows: Ints) -> Singles:
+        out = np.empty((len(rows), self.width), np.float32)
+        self.project(self.rows, rows, out)
+        return out
+
+    def sampled(self, count: int) -> Ints:
+        """Up to `count` rows, in order, spread so that no panel's entities are in step."""
+        if count >= len(self.rows):
+            return np.arange(len(self.rows))
+        places = np.arange(count) + np.random.default_rng(0).random(count)
+        return np.minimum(places * (len(self.rows) / count), len(self.rows) - 1).astype(np.int64)
 
     def project_rows(self, part: slice, out: Singles) -> None:
         self.project(self.rows, np.arange(*part.indices(len(self.rows))), out)
@@ -170,8 +182,8 @@ def _project(points: Floats, which: Ints, centre: Floats, scale: Floats, out: Si
         row = np.uint64(which[i])
         for j in range(len(scale)):
             value = (points[row, j] - centre[j]) * scale[j]
-            value = value if value < _CLIP else _CLIP  # A mix can overflow to NaN.
-            out[i, j] = value if value > -_CLIP else -_CLIP
+            value = value if value < CLIP else CLIP  # A mix can overflow to NaN.
+            out[i, j] = value if value > -CLIP else -CLIP
 
 
 @kernel
@@ -180,7 +192,7 @@ def _weigh(
 ) -> tuple[Singles, Ints, Floats, Floats]:
     """Multiply `points` by their weights in place. Returns weights, groups, sizes and units."""
     count, width = points.shape
-    weights = np.empty((min(count, len(scales)), width), np.float32)
+    weights = np.zeros((min(count, len(scales)), width), np.float32)
     groups, sizes, units = np.empty(count, np.int64), np.empty(count), np.empty(count)
     group, unit = -1, 0.0
     for i in range(count):

@@ -7,232 +7,93 @@ guess is ever wrong, the floor shows it and the search is repeated.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from lookalike.arrays import Floats, Ints
+from lookalike.arrays import Ints
 from lookalike.runtime import threads
-from lookalike.runtime.jit import inlined, kernel, leaf
-from lookalike.search.cpu.shortlist import Rows, aligned, aligned_large, prune, room_for
-from lookalike.search.cpu.tile import (
-    BLOCK,
-    HALF_ROUNDING,
-    HALF_UNDERFLOW,
-    QUERIES,
-    lowest_bit,
-    score_tile,
-    to_half,
-    weigh_block,
-)
+from lookalike.runtime.jit import kernel
+from lookalike.search.cpu.layout import Layout
+from lookalike.search.cpu.sweep import Sweep, coarsest, make_tiles, room_for
+from lookalike.search.cpu.vectors import BLOCK, QUERIES
 from lookalike.search.engine import Proposal, join, with_spare
-from lookalike.search.queries import narrow, share, tile_up, useful_threads
-from lookalike.search.space import Batch, Rounding, Singles, Space, float32_rounding
+from lookalike.search.queries import narrow, share, useful_threads
+from lookalike.search.space import Batch, Rounding, Space
 
-_RUN_BYTES = 16_000  # Weighed blocks that stay in the L1 cache while every query reads them.
 _PARTITIONS = 17  # A prime, so that a panel's entities seldom fall into step with it.
-_STAGES = (1, 4, 9, _PARTITIONS)  # How many partitions are done each time the shortlists are cut.
+_ROUNDS = (1, 4, 9, _PARTITIONS)  # How many partitions are done each time the shortlists are cut.
 _SLAB = _PARTITIONS * BLOCK  # The consecutive rows that give each partition one block.
-_TASK_BYTES = 600_000  # A task's queries and their best rows stay in the L2 cache.
+_SHUFFLED_SLABS = 512 // BLOCK
+_TASK_BYTES = 600_000  # A task's queries and their best rows stay in the L2 cache,
+_MIN_TASK = 96  # unless they would then be too few to share the cost of reading the rows.
 _QUERIES_PER_THREAD = 48  # With fewer, reading rows costs more than scoring: split the rows.
 _VALUES_PER_THREAD = 4_000_000
+_MIN_VALUES_FOR_INTEGERS = 20_000_000
 
 
 class Scan:
     def __init__(self, space: Space) -> None:
-        self._rounding = Rounding(float32_rounding(space.width), HALF_ROUNDING, HALF_UNDERFLOW)
-        self._norm = space.norm.value
-        slabs = -(-len(space.rows) // _SLAB)
-        self._packed = aligned_large(slabs * _SLAB * space.width // 2).view(np.int16)
-        partitions = self._packed.reshape(_PARTITIONS, slabs, space.width, BLOCK)
-
-        def pack(part: slice) -> None:
-            first, end = part.start // _SLAB, min(slabs, part.stop // _SLAB)
-            flat = np.zeros(((end - first) * _SLAB, space.width), np.float32)
-            space.project_rows(part, flat)
-            _pack(flat, partitions, first)
-
-        threads.run(pack, space.chunks(_SLAB))
+        self._slabs = slabs = -(-len(space.rows) // _SLAB)
+        starts = np.arange(0, slabs * _SLAB, _PARTITIONS, dtype=np.int32)
+        ids = (starts + np.arange(_PARTITIONS, dtype=np.int32)[:, None]).reshape(-1, slabs, BLOCK)
+        ids[:, -1][ids[:, -1] >= len(space.rows)] = -1
+        self._layout = Layout(space, ids.reshape(-1, BLOCK), halves=True, staged=False)
+        blocks = np.arange(_PARTITIONS * slabs).reshape(_PARTITIONS, slabs).T
+        chunks = (slice(part.start // _SLAB, part.stop // _SLAB) for part in space.chunks(_SLAB))
+        self._layout.fill(space.select, [blocks[some].ravel() for some in chunks])
 
     def propose(self, batch: Batch, k: int) -> Proposal:
         (queries, width), count = batch.points.shape, with_spare(k)
-        costs = (batch.hi - batch.lo) * width + 4000 * count
+        costs = (batch.hi - batch.lo) * width + 1000 * count
         padding = max(1, 16 // queries)  # A lone query costs what a few tiles' worth do.
         workers = useful_threads(int(costs.sum()) * padding, _VALUES_PER_THREAD)
         parts = max(1, workers * _QUERIES_PER_THREAD // max(queries, _QUERIES_PER_THREAD))
-        rounds = 1 + queries * (4 * width + 16 * count) // (_TASK_BYTES * workers)
+        rounds = 1 + queries // (max(_MIN_TASK, _TASK_BYTES // (4 * width + 16 * count)) * workers)
         chunks = share(costs, min(queries // QUERIES, workers // parts * rounds))
-        found = [Proposal.empty(queries, room_for(count), self._rounding) for _ in range(parts)]
+        found = [Proposal.empty(queries, room_for(count), Rounding()) for _ in range(parts)]
 
-        def work(task: tuple[int, slice]) -> None:
+        def work(task: tuple[int, slice]) -> Rounding:
             part, some = task
-            lo, hi = narrow(batch.lo[some], batch.hi[some], part, parts)
-            asked = batch.points[some], batch.weights, batch.groups[some], lo, hi
-            out = found[part].rows[some], found[part].floors[some]
-            plan = tile_up(batch.groups[some], lo, hi, QUERIES)
-            _scan(self._packed, self._norm, *asked, batch.ceilings[some], plan, count, *out)
+            mine = batch.pick(some)
+            lo, hi = narrow(mine.lo, mine.hi, part, parts)
+            sweep = self._sweep(replace(mine, lo=lo, hi=hi), k, count)
+            return sweep.write(found[part], np.arange(some.start, some.stop))
 
-        threads.run(work, [(part, some) for some in chunks for part in range(parts)])
-        return join(found)
+        roundings = threads.run(work, [(part, some) for some in chunks for part in range(parts)])
+        return replace(join(found), rounding=coarsest(roundings))
 
-
-@kernel
-def _pack(rows: Singles, partitions: NDArray[np.int16], first: int) -> None:
-    """Half precision halves the time of a lone query, which is that of reading the rows."""
-    halves, values = np.empty(rows.size, np.int16), rows.reshape(-1)
-    for i in range(len(values)):
-        halves[i] = to_half(values[i])
-    width = rows.shape[1]
-    for slab in range(len(rows) // _SLAB):
-        for partition in range(_PARTITIONS):
-            for j in range(width):
-                for lane in range(BLOCK):
-                    at = (slab * _SLAB + lane * _PARTITIONS + partition) * width + j
-                    partitions[partition, first + slab, j, lane] = halves[np.uint64(at)]
-
-
-@kernel
-def _lay_out(points: Singles, plan: Ints, norm: int) -> Singles:
-    """Each tile's points, feature by feature, as `score_tile` takes them."""
-    width = points.shape[1]
-    tiled = np.empty(len(plan) * width * QUERIES, np.float32)
-    for t in range(len(plan)):
-        for slot in range(QUERIES):
-            q = min(plan[t, 0] + slot, plan[t, 1] - 1)
-            for j in range(width):
-                tiled[(t * width + j) * QUERIES + slot] = points[q, j] * (1 if norm == 1 else -2)
-    return tiled
+    def _sweep(self, batch: Batch, k: int, count: int) -> Sweep:
+        sweep, (queries, width) = Sweep(self._layout, batch, count), batch.points.shape
+        everyone = np.arange(queries, dtype=np.int32)
+        tiles, ends = make_tiles(everyone, np.array([queries]), batch.groups, batch.lo, batch.hi)
+        first, last = int(batch.lo.min()) // _SLAB, -(-int(batch.hi.max()) // _SLAB)
+        sweep.use_products()
+        for done, due in zip((0, *_ROUNDS), _ROUNDS, strict=False):
+            if done == 1 and (last - first) * _SLAB * queries * width > _MIN_VALUES_FOR_INTEGERS:
+                sweep.try_integers(k)
+            seen = due / _PARTITIONS
+            keep = min(count, int(count * seen + 3 * math.sqrt(count * seen * (1 - seen)) + 2))
+            most = room_for(count) if due == _PARTITIONS else keep + keep // 8
+            sweep.visit(_visits(done, due, self._slabs, first, last, ends[0]), tiles, keep, most)
+        return sweep
 
 
 @kernel
-def _scan(
-    packed: NDArray[np.int16],
-    norm: int,
-    points: Singles,
-    weights: Singles,
-    groups: Ints,
-    lo: Ints,
-    hi: Ints,
-    ceilings: Floats,
-    plan: Ints,
-    count: int,
-    candidates: Rows,
-    floors: Floats,
-) -> None:
-    """Fill `candidates` with at least the `count` best rows of each range, and `floors`."""
-    queries, width = points.shape
-    most, room = candidates.shape[1], 2 * candidates.shape[1] + BLOCK
-    limits = np.full(len(plan) * QUERIES, -np.inf, np.float32)  # By tile and place in it.
-    places, held = np.empty(queries, np.int64), np.zeros(queries, np.int64)
-    for t in range(len(plan)):
-        for q in range(plan[t, 0], plan[t, 1]):
-            places[q] = t * QUERIES + q - plan[t, 0]
-            limits[places[q]] = ceilings[q] - _own_term(points, q, norm)
-    scores, rows = np.empty(queries * room, np.float32), np.empty(queries * room, np.int32)
-    stride = (width + 1) * BLOCK
-    weighed = aligned(max(1, _RUN_BYTES // (4 * stride)) * stride)
-    tiled, tile, masks = (
-        _lay_out(points, plan, norm),
-        aligned(QUERIES * BLOCK),
-        np.empty(QUERIES, np.int64),
-    )
+def _visits(done: int, due: int, slabs: int, first: int, last: int, tiles: int) -> Ints:
+    """Every tile visits slabs `[first, last)` of partitions `[done, due)`.
 
-    done = 0
-    for stage in _STAGES:
-        seen = stage / _PARTITIONS
-        keep = min(count, int(count * seen + 3 * np.sqrt(count * seen * (1 - seen)) + 2))
-        for partition in range(done, stage):
-            _scan_partition(
-                packed, partition, norm, weights, groups, lo, hi, plan, tiled,
-                weighed, tile, masks, keep, limits, held, scores, rows,
-            )  # fmt: skip
-        done, spare = stage, most if stage == _PARTITIONS else keep + keep // 8
-        for q in range(queries):
-            if held[q] > spare:
-                held[q], limits[places[q]] = prune(scores, rows, q * room, held[q], keep, spare)
-
-    for q in range(queries):
-        for i in range(most):
-            candidates[q, i] = rows[q * room + i] if i < held[q] else -1
-        floors[q] = limits[places[q]] + _own_term(points, q, norm)
-
-
-@leaf
-def _scan_partition(
-    packed: NDArray[np.int16], partition: int, norm: int,
-    weights: Singles, groups: Ints, lo: Ints, hi: Ints, plan: Ints, tiled: Singles,
-    weighed: Singles, tile: Singles, masks: Ints,
-    keep: int, limits: Singles, held: Ints, scores: Singles, rows: Rows,
-) -> None:  # fmt: skip
-    """Add a partition's rows to the shortlists, a run of weighed blocks at a time."""
-    width, room = weights.shape[1], len(scores) // len(held)
-    stride, origin = (width + 1) * BLOCK, partition * (len(packed) // _PARTITIONS)
-    first, last, run = lo[0] // _SLAB, 0, len(weighed) // stride
-    for t in range(len(plan)):
-        first, last = min(first, plan[t, 2] // _SLAB), max(last, -(-plan[t, 3] // _SLAB))
-    runs = -(-(last - first) // run)
-    leap = 1 if partition else _leap(runs)
-    for visit in range(runs):
-        start = first + visit * leap % runs * run
-        stop, group = min(start + run, last), -1
-        for t in range(len(plan)):
-            begin, end = max(start, plan[t, 2] // _SLAB), min(stop, -(-plan[t, 3] // _SLAB))
-            if begin < end and group != groups[plan[t, 0]]:
-                group = groups[plan[t, 0]]
-                for slab in range(start, stop):
-                    source, at = origin + slab * width * BLOCK, (slab - start) * stride
-                    weigh_block(packed, source, weights, group * width, weighed, at, width, norm)
-            for slab in range(begin, end):
-                at, place = (slab - start) * stride, t * QUERIES
-                hits = score_tile(
-                    weighed, at, tiled, place * width, limits, place, width, norm, tile, masks
-                )
-                while hits:
-                    slot = lowest_bit(hits)
-                    hits &= hits - 1
-                    q, base = np.uint64(plan[t, 0] + slot), slab * _SLAB + partition
-                    mask = masks[slot] & _below(hi[q] - base) & ~_below(lo[q] - base)
-                    at, size = int(np.int64(q)) * room, held[q]
-                    while mask:
-                        lane = lowest_bit(mask)
-                        mask &= mask - 1
-                        scores[np.uint64(at + size)] = tile[np.uint64(slot * BLOCK + lane)]
-                        rows[np.uint64(at + size)] = base + lane * _PARTITIONS
-                        size += 1
-                    if size > 2 * keep:
-                        size, limit = prune(scores, rows, at, size, keep, keep + keep // 4)
-                        limits[place + slot] = limit
-                    held[q] = size
-
-
-@leaf
-def _own_term(points: Singles, q: int, norm: int) -> float:
-    """What the scores of a tile lack."""
-    total = 0.0
-    for j in range(points.shape[1]):
-        value = np.float64(points[q, j])
-        total += -value if norm == 1 else value * value
-    return total
-
-
-@inlined
-def _leap(runs: int) -> int:
-    """A stride that visits every run once, spread out.
-
-    In time order, a drifting series would come ever nearer to a recent query, and nearly every
-    row would be a new best.
+    The first partition is taken in a scattered order. In time order, a drifting series would come
+    ever nearer to a recent query, and nearly every row would be a new best.
     """
+    length = _SHUFFLED_SLABS if done == 0 else max(1, last - first)
+    runs = -(-(last - first) // length)
     leap = int(runs * 0.618) + 1
-    while math.gcd(leap, runs) > 1:
+    while runs and math.gcd(leap, runs) > 1:
         leap += 1
-    return leap
-
-
-@inlined
-def _below(distance: int) -> int:
-    """A mask of a block's lanes that lie fewer than `distance` rows past its first."""
-    return (
-        -1
-        if distance > _SLAB - _PARTITIONS
-        else (1 << (max(distance, 0) + _PARTITIONS - 1) // _PARTITIONS) - 1
-    )
+    visits = np.empty(((due - done) * runs, 4), np.int64)
+    for v in range(len(visits)):
+        origin, start = (done + v // runs) * slabs, first + v * leap % runs * length
+        visits[v, 0], visits[v, 1] = origin + start, origin + min(start + length, last)
+        visits[v, 2], visits[v, 3] = 0, tiles
+    return visits

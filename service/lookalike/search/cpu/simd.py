@@ -5,19 +5,23 @@ import threading
 import numpy as np
 
 from lookalike.runtime import threads
+from lookalike.search.cpu.rotation import Rotation
 from lookalike.search.cpu.scan import Scan
-from lookalike.search.cpu.tile import BLOCK
-from lookalike.search.cpu.tree import Tree
+from lookalike.search.cpu.tree import MAX_NARROW, Tree
 from lookalike.search.engine import Proposal, with_spare
+from lookalike.search.metric import Metric, Norm
+from lookalike.search.queries import Queries
 from lookalike.search.space import Batch, Space
 
-# Costs are in units of what the scan spends on one row for one query of a large batch.
-_MAX_TREE_WIDTH = 12
-_BUILDING_PER_ROW = 1500
-_READING_PER_ROW = 14  # However few queries share the scan.
-_TREE_PER_ROW = 44
-_SCAN_PER_CANDIDATE = 600
-_QUERIES_PER_TRIAL = 128
+# Costs are in units of what the scan spends on one value for one query of a large batch.
+_READING = 12  # A value from memory, however few queries share it.
+_TREE_PER_VALUE = 2
+_TREE_PER_CANDIDATE = 1500  # Beyond what the scan spends on one.
+_TREE_PER_BATCH = 15_000_000
+_BUILDING_PER_ROW, _BUILDING_PER_VALUE, _ROTATING_PER_PRODUCT = 5000, 500, 2
+_MAX_ROTATED = 1024
+_TRIAL_QUERIES = 16
+_BATCHES_PER_TRIAL = 64
 
 
 class SimdEngine:
@@ -25,37 +29,68 @@ class SimdEngine:
         self._space, self._lock = space, threading.Lock()
         self._scan: Scan | None = None
         self._tree: Tree | None = None
-        self._scanned = 0
-        self._lately: dict[int, tuple[float, int]] = {}  # By k: a trial's blocks, and its uses.
+        self._weights: bytes | None = None  # Of the batches that `_spent` counts; empty if several.
+        self._spent = 0.0  # On scans that a tree might have spared.
+        self._trials: dict[tuple[int, int], tuple[float, int]] = {}  # Values a query, and uses.
 
     def propose(self, batch: Batch, k: int) -> Proposal:
-        queries, span = len(batch.lo), int(batch.hi.max() - batch.lo.min())
-        cost = int((batch.hi - batch.lo).sum()) + _READING_PER_ROW * span
-        cost += _SCAN_PER_CANDIDATE * with_spare(k) * queries
-        if tree := self._tree_if_due(cost):
-            turns = max(queries, min(threads.count(), 4))  # Threads cannot share one walk.
-            affordable = cost / (turns * BLOCK * _TREE_PER_ROW)  # Blocks per query.
-            if self._blocks_per_query(tree, batch, k, affordable) < affordable:
-                return tree.propose(batch, k)
+        width, span = self._space.width, int(batch.hi.max() - batch.lo.min())
+        scanning = (int((batch.hi - batch.lo).sum()) + _READING * span) * width
+        saving = scanning - _TREE_PER_CANDIDATE * with_spare(k) * len(batch.lo) - _TREE_PER_BATCH
+        tree = self._tree_for(batch, saving) if saving > 0 else None
+        if tree and self._cost_in(tree, batch, k, span * width) < saving:
+            return tree.propose(batch, k)
         with self._lock:
             self._scan = self._scan or Scan(self._space)
         return self._scan.propose(batch, k)
 
-    def _blocks_per_query(self, tree: Tree, batch: Batch, k: int, enough: float) -> float:
-        """Tried on a few queries of a large batch; small batches share one trial."""
-        if len(batch.lo) >= _QUERIES_PER_TRIAL:
-            step = max(_QUERIES_PER_TRIAL, len(batch.lo) // 32)
-            return tree.blocks_per_query(batch.pick(slice(step // 2, None, step)), k, enough)
-        blocks, uses = self._lately.get(k, (0.0, 0))
-        if uses % _QUERIES_PER_TRIAL == 0:
-            blocks = tree.blocks_per_query(batch.pick(slice(0, 1)), k, np.inf)
-        self._lately[k] = blocks, uses + 1
-        return blocks
+    def _cost_in(self, tree: Tree, batch: Batch, k: int, values: int) -> float:
+        """From a trial on a few queries, which batches of like k and ranges share."""
+        queries = len(batch.lo)
+        key = k.bit_length(), int((batch.hi - batch.lo).mean()).bit_length()
+        each, uses = self._trials.get(key, (0.0, 0))
+        if uses % _BATCHES_PER_TRIAL == 0:
+            some = batch.pick(slice(None, None, -(-queries // _TRIAL_QUERIES)))
+            each = tree.values_read(some, k) / len(some.lo)
+        self._trials[key] = each, uses + 1
+        idle = max(1, min(threads.count(), 4) / queries)  # Threads cannot share one query.
+        return idle * (_TREE_PER_VALUE * each * queries + _READING * min(each * queries, values))
 
-    def _tree_if_due(self, cost: int) -> Tree | None:
-        if self._tree is None and self._space.width <= _MAX_TREE_WIDTH:
-            with self._lock:
-                self._scanned += cost
-                if self._scanned > _BUILDING_PER_ROW * len(self._space.rows):
-                    self._tree = self._tree or Tree(self._space)
-        return self._tree
+    def _tree_for(self, batch: Batch, saving: int) -> Tree | None:
+        """A rotated tree suits one vector of weights. Narrow rows that meet a second get a tree
+        that serves any, and wide rows a new rotation once that too would be repaid."""
+        tree, (rows, width) = self._tree, (len(self._space.rows), self._space.width)
+        if tree and (tree.rotation is None or tree.rotation.serves(batch)):
+            return tree
+        weights = batch.weights[batch.groups[-1]]
+        rotates = self._space.norm == Norm.L2 and batch.groups[0] == batch.groups[-1]
+        if width > MAX_NARROW and not (rotates and width <= _MAX_ROTATED):
+            return None
+        building = _BUILDING_PER_ROW + width * (_BUILDING_PER_VALUE + _ROTATING_PER_PRODUCT * width)
+        with self._lock:
+            if self._tree is not tree:
+                return None
+            if not rotates or self._weights not in (None, weights.tobytes()):
+                if width > MAX_NARROW:
+                    self._spent = 0.0
+                else:
+                    rotates = False
+            self._weights = weights.tobytes() if rotates else b""
+            self._spent += saving
+            if self._spent < rows * building:
+                return None
+            rotation = Rotation(self._space, weights) if rotates else None
+            if rotation and rotation.dimension > max(MAX_NARROW, 0.6 * width):
+                self._spent = -np.inf  # No few components stand out, so no tree would prune.
+                return None
+            self._spent, self._tree, self._trials = 0.0, Tree(self._space, weights, rotation), {}
+            return self._tree
+
+
+def compile_tree() -> None:
+    """Compile the tree's kernels now. Only a long run of searches would otherwise reach them."""
+    rows, zeros = np.random.default_rng(0).standard_normal((500, 2)), np.zeros(4, np.int64)
+    space = Space(rows, Metric())
+    queries = Queries(rows, np.ones((1, 2)), np.arange(4), zeros, zeros + len(rows), zeros)
+    batch = space.batch(queries, np.full(4, np.inf))
+    Tree(space, rotation=Rotation(space, batch.weights[0])).propose(batch, 5)

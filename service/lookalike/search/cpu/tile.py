@@ -1,234 +1,246 @@
-"""The vector loops of the CPU engine, in LLVM's portable vector types.
+"""Scoring a block for a tile of queries at once, by products that stay in registers.
 
-A block is `BLOCK` rows stored feature by feature. A weighed block has one more feature: the part
-of each row's score that no query affects. A Euclidean score is then `|a|^2 + a . (-2b)`, and a
-Manhattan one `-sum(a) + 2 sum(max(a, b))`; both still lack a term that is the query's alone.
+A Euclidean score is `|a|^2 + a . (-2b) + |b|^2`, and a Manhattan one `-sum(a) + 2 sum(max(a, b))
+- sum(b)`. In integers, it is half the Euclidean one, and two features share a word.
+
+The words are taken in stages. After each, the partial scores are lower bounds, and the tile is
+abandoned if none is under its limit. A *weighed block* holds the words and then the rows' own term
+for each stage. A query's *record* holds its words, its own term, and for each stage a bar: its
+limit, less its own term so far.
 """
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
-import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from lookalike.runtime.jit import inlined
-from lookalike.search.metric import Norm
+from lookalike.search.cpu.vectors import AT, FLOATS, I64, LANES, QUERIES, VECTORS, WORDS, Emitter
 
-
-def _tile_shape() -> tuple[int, int, int]:
-    """Lanes per vector, vectors per block and queries per tile, to fill the host's registers."""
-    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
-    if "+avx512f" in features.split(","):
-        return 16, 4, 6
-    if "+avx" in features.split(","):
-        return 8, 2, 6
-    return (4, 4, 5) if triple.startswith(("aarch64", "arm64")) else (4, 2, 5)
-
-
-LANES, VECTORS, QUERIES = _tile_shape()
-BLOCK = LANES * VECTORS
-
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
-_AT = types.int64
-_BIAS = 112  # From float16's exponent to float32's.
-HALF_ROUNDING, HALF_UNDERFLOW = 2.0**-11, 2.0**-14
-
-
-@inlined
-def to_half(value: np.float32) -> int:
-    """The bits of the nearest float16, with no subnormals, which slow some processors."""
-    bits = np.float32(value).view(np.int32)
-    size = ((bits & 0x7FFFFFFF) + 0x1000 - (_BIAS << 23)) >> 13
-    return int((size if size >= 0x400 else 0) | ((bits >> 16) & -0x8000))
-
-
-class _Emitter:
-    """Vector operations on the float32 arrays among an intrinsic's arguments."""
-
-    def __init__(self, context: Any, builder: Any, signature: Any, args: Any) -> None:
-        self.context, self.builder, self.kinds, self.args = context, builder, signature.args, args
-
-    def data(self, argument: int) -> Any:
-        array = self.context.make_array(self.kinds[argument])
-        return array(self.context, self.builder, self.args[argument]).data
-
-    def start(self, argument: int) -> Any:
-        """The address in an array at the offset that the next argument gives."""
-        return self.builder.gep(self.data(argument), [self.args[argument + 1]])
-
-    def is_l1(self, argument: int) -> Any:
-        return self.builder.icmp_signed("==", self.args[argument], _I64(1))
-
-    def vector(self, block: Any, feature: Any, number: int) -> Any:
-        """The address of one of a feature's vectors."""
-        b = self.builder
-        offset = b.add(b.mul(feature, _I64(BLOCK)), _I64(number * LANES))
-        return b.bitcast(b.gep(block, [offset]), _VECTOR.as_pointer())
-
-    def load(self, block: Any, feature: Any) -> list[Any]:
-        return [self.builder.load(self.vector(block, feature, v), align=4) for v in range(VECTORS)]
-
-    def load_halves(self, block: Any, feature: Any) -> list[Any]:
-        """Each value over `2**_BIAS`, by integer steps that every processor has."""
-        b, halves, words = (
-            self.builder,
-            ir.VectorType(ir.IntType(16), LANES),
-            ir.VectorType(_I32, LANES),
-        )
-        values = []
-        for number in range(VECTORS):
-            address = b.bitcast(self.vector(block, feature, number), halves.as_pointer())
-            bits = b.shl(b.sext(b.load(address, align=2), words), words([13] * LANES))
-            values.append(b.bitcast(b.and_(bits, words([~0x70000000] * LANES)), _VECTOR))
-        return values
-
-    def store(self, values: list[Any], block: Any, feature: Any) -> None:
-        for number, value in enumerate(values):
-            self.builder.store(value, self.vector(block, feature, number), align=4)
-
-    def repeat(self, value: Any) -> Any:
-        one = self.builder.insert_element(_VECTOR(None), value, _I32(0))
-        return self.builder.shuffle_vector(one, one, ir.VectorType(_I32, LANES)(None))
-
-    def splat(self, array: Any, offset: Any) -> Any:
-        return self.repeat(self.builder.load(self.builder.gep(array, [offset])))
-
-    def variables(self, values: list[Any]) -> list[Any]:
-        return [cgutils.alloca_once_value(self.builder, value) for value in values]
-
-    def values(self, variables: list[Any]) -> list[Any]:
-        return [self.builder.load(variable) for variable in variables]
-
-    def add_product(self, total: Any, x: Any, y: Any) -> None:
-        b, kind = self.builder, ir.FunctionType(_VECTOR, [_VECTOR] * 3)
-        fma = cgutils.get_or_insert_function(b.module, kind, f"llvm.fmuladd.v{LANES}f32")
-        b.store(b.call(fma, [x, y, b.load(total)]), total)
-
-    def pick(self, comparison: str, x: Any, y: Any) -> Any:
-        return self.builder.select(self.builder.fcmp_ordered(comparison, x, y), x, y)
-
-    def bits(self, lanes: Any) -> Any:
-        return self.builder.zext(self.builder.bitcast(lanes, ir.IntType(LANES)), _I64)
-
-    def mask(self, scores: list[Any], limit: Any) -> Any:
-        """A bit for each of a block's rows that scores under the limit."""
-        b, mask = self.builder, _I64(0)
-        for number, score in enumerate(scores):
-            bits = self.bits(b.fcmp_ordered("<", score, limit))
-            mask = b.or_(mask, b.shl(bits, _I64(number * LANES)))
-        return mask
+MAXIMA, PRODUCTS, INTEGERS = range(3)  # The arithmetic of a tile.
+_ROUNDER = 1.5 * 2**23  # Added to a small float32, it leaves the nearest integer in the low bits.
 
 
 @intrinsic
-def weigh_block(_, packed, packed_at, weights, weights_at, out, out_at, width, norm):
-    """Write a block of `to_half` values, times `weights`, to `out` as a weighed block."""
+def weigh_block(_, packed, block, halves, weights, group, clips, out, at, words, step, arithmetic):
+    """Write a packed block, times a group's `weights`, to `out` as a weighed block.
+
+    As integers, values are first held within `clips`, and the weights have an even width.
+    """
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> None:
-        e = _Emitter(context, b, signature, args)
-        block, scale, target, features = e.start(0), e.start(2), e.start(4), args[6]
-        totals = e.variables([_VECTOR(None)] * VECTORS)
-        with cgutils.for_range(b, features) as loop:
-            weight = b.fmul(e.splat(scale, loop.index), _VECTOR([2.0**_BIAS] * LANES))
-            values = [b.fmul(x, weight) for x in e.load_halves(block, loop.index)]
-            e.store(values, target, loop.index)
-            for total, x in zip(totals, values, strict=True):
-                e.add_product(total, x, b.select(e.is_l1(7), _VECTOR([-1.0] * LANES), x))
-        e.store(e.values(totals), target, features)
+        e = Emitter(context, b, signature, args)
+        source, scale, target, last = e.row(0), e.row(3), e.start(6), b.sub(e.columns(5), I64(1))
 
-    return types.void(packed, _AT, weights, _AT, out, _AT, _AT, _AT), emit
+        def weighed(feature: Any) -> list[Any]:
+            values = _load(e, source, _lesser(b, feature, last), args[2])
+            return [b.fmul(x, e.splat(scale, feature)) for x in values]
+
+        def rounded(feature: Any) -> list[Any]:
+            clip = e.splat(e.array(5).data, _lesser(b, feature, last))
+            held = [e.pick(">", e.pick("<", x, clip), b.fneg(clip)) for x in weighed(feature)]
+            return [b.bitcast(b.fadd(x, FLOATS(_ROUNDER)), WORDS) for x in held]
+
+        def paired(word: Any) -> list[Any]:
+            first = b.add(word, word)
+            pairs = zip(rounded(first), rounded(b.add(first, I64(1))), strict=True)
+            return [b.or_(b.and_(x, WORDS(0xFFFF)), b.shl(y, WORDS(16))) for x, y in pairs]
+
+        def weigh(kind: Any, read: Callable[[Any], list[Any]]) -> None:
+            with _stages(b, args[8], args[9]) as (stage, first, end):
+                totals = e.variables([kind(None)] * VECTORS)
+                with cgutils.for_range(b, end, start=first) as loop:
+                    values = read(loop.index)
+                    e.store(values, target, loop.index)
+                    for total, x in zip(totals, values, strict=True):
+                        other = (
+                            x if kind == WORDS else b.select(e.equals(10, MAXIMA), FLOATS(-1), x)
+                        )
+                        e.add_product(total, x, other)
+                own = [b.lshr(x, WORDS(1)) if kind == WORDS else x for x in e.values(totals)]
+                e.store(own, target, b.add(args[8], stage))
+
+        with b.if_else(e.equals(10, INTEGERS)) as (integers, floats):
+            with integers:
+                weigh(WORDS, paired)
+            with floats:
+                weigh(FLOATS, weighed)
+
+    return types.void(packed, AT, types.boolean, weights, AT, clips, out, AT, AT, AT, AT), emit
 
 
 @intrinsic
-def score_tile(
-    _, blocks, block_at, points, points_at, limits, limits_at, width, norm, scores, masks
-):
-    """Score a weighed block for `QUERIES` points, stored feature by feature, in registers.
+def score_tile(_, weighed, at, records, tiles, tile, words, step, arithmetic, unit, scores):
+    """Score a weighed block for the queries that begin a row of `tiles`.
 
-    Returns a bit for each query that has a row under its limit. Only then are its `scores`
-    written, and in `masks` a bit for each such row.
+    Returns a bit for each that may have a row under its limit. Only if there is one are `scores`
+    written. A total of 1 stands for a score of `unit`.
     """
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        e = _Emitter(context, b, signature, args)
-        block, features = e.start(0), args[6]
-        totals = [e.variables(e.load(block, features)) for _ in range(QUERIES)]
-        with b.if_else(e.is_l1(7)) as branches:
-            for branch, each in zip(branches, (Norm.L1, Norm.L2), strict=True):
-                with branch:
-                    _accumulate(e, totals, block, e.start(2), features, each)
-        return _report(e, [e.values(row) for row in totals], e.start(4), e.data(8), e.data(9))
+        e = Emitter(context, b, signature, args)
+        queries = [b.load(b.gep(e.row(3), [I64(slot)])) for slot in range(QUERIES)]
+        records = [e.row(2, b.zext(query, I64)) for query in queries]
+        hits, done = cgutils.alloca_once_value(b, I64(0)), b.append_basic_block()
+        for arithmetic in (MAXIMA, PRODUCTS, INTEGERS):
+            with b.if_then(e.equals(7, arithmetic)):
+                b.store(_score(e, records, arithmetic, done), hits)
+        b.branch(done)
+        b.position_at_end(done)
+        return b.load(hits)
 
-    arguments = blocks, _AT, points, _AT, limits, _AT, _AT, _AT, scores, masks
-    return types.int64(*arguments), emit
-
-
-def _accumulate(
-    e: _Emitter, totals: list[list[Any]], block: Any, points: Any, width: Any, norm: Norm
-) -> None:
-    b = e.builder
-    with cgutils.for_range(b, width) as loop:
-        values = e.load(block, loop.index)
-        for query, row in enumerate(totals):
-            point = e.splat(points, b.add(b.mul(loop.index, _I64(QUERIES)), _I64(query)))
-            for total, x in zip(row, values, strict=True):
-                if norm == Norm.L1:
-                    e.add_product(total, e.pick(">", x, point), _VECTOR([2.0] * LANES))
-                else:
-                    e.add_product(total, x, point)
+    return types.int64(weighed, AT, records, tiles, AT, AT, AT, AT, types.float32, scores), emit
 
 
-def _report(e: _Emitter, totals: list[list[Any]], limits: Any, scores: Any, masks: Any) -> Any:
-    b = e.builder
-    limit = [e.splat(limits, _I64(query)) for query in range(QUERIES)]
-    under = []
-    for query, row in enumerate(totals):
-        least = row[0]
-        for score in row[1:]:
-            least = e.pick("<", least, score)
-        under.append(b.fcmp_ordered("<", least, limit[query]))
-    anywhere = under[0]
-    for lanes in under[1:]:
-        anywhere = b.or_(anywhere, lanes)
-    found = cgutils.alloca_once_value(b, _I64(0))
-    with b.if_then(b.icmp_unsigned("!=", e.bits(anywhere), _I64(0)), likely=False):
-        for query, row in enumerate(totals):
-            e.store(row, scores, _I64(query))
-            mask = e.mask(row, limit[query])
-            b.store(mask, b.gep(masks, [_I64(query)]))
-            bit = b.shl(b.zext(b.icmp_unsigned("!=", mask, _I64(0)), _I64), _I64(query))
-            b.store(b.or_(b.load(found), bit), found)
-    return b.load(found)
+def _score(e: Emitter, records: list[Any], arithmetic: int, abandon: Any) -> Any:
+    b, block, words = e.builder, e.start(0), e.args[5]
+    kind = WORDS if arithmetic == INTEGERS else FLOATS
+    totals = [e.variables(e.load(block, words, kind)) for _ in records]
+    finished = b.append_basic_block()
+
+    def floats(x: Any) -> Any:
+        return b.sitofp(x, FLOATS) if kind == WORDS else x
+
+    with _stages(b, words, e.args[6], endless=True) as (stage, first, end):
+        with cgutils.for_range(b, end, start=first) as loop:
+            values = e.load(block, loop.index, kind)
+            for record, row in zip(records, totals, strict=True):
+                point = e.splat(record, loop.index, kind)
+                for total, x in zip(row, values, strict=True):
+                    pair = (
+                        (e.pick(">", x, point), FLOATS(2)) if arithmetic == MAXIMA else (x, point)
+                    )
+                    e.add_product(total, *pair)
+        following = b.add(b.add(words, stage), I64(1))
+        under = [
+            b.fcmp_ordered("<", floats(e.least(e.values(row))), e.splat(record, following))
+            for record, row in zip(records, totals, strict=True)
+        ]
+        _leave(b, b.not_(e.any(reduce(b.or_, under))), abandon)
+        _leave(b, b.icmp_signed("==", end, words), finished)
+        for row in totals:
+            for total, x in zip(row, e.load(block, following, kind), strict=True):
+                e.add(total, x)
+    b.position_at_end(finished)
+    hits, unit = I64(0), e.repeat(e.args[8])
+    for slot, (record, row) in enumerate(zip(records, totals, strict=True)):
+        own = e.splat(record, words)
+        scores = [e.call(f"fmuladd.v{LANES}f32", floats(x), unit, own) for x in e.values(row)]
+        e.store(scores, e.array(9).data, I64(slot))
+        hits = b.or_(hits, b.shl(b.zext(e.any(under[slot]), I64), I64(slot)))
+    return hits
 
 
 @intrinsic
-def score_block(
-    _, packed, packed_at, weights, weights_at, points, point_at, width, norm, limit, scores
-):
-    """Write a block's `scores` for one point, from gaps. Returns a bit per row under `limit`."""
+def score_block(_, packed, block, halves, weights, group, points, q, step, norm, limit, scores, at):
+    """Score a packed block for one query, from gaps, which lose nothing to cancellation.
+
+    Returns how many features it read: negative if no row is under `limit`, and otherwise
+    `scores` are written.
+    """
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        e = _Emitter(context, b, signature, args)
-        totals = e.variables([_VECTOR(None)] * VECTORS)
-        with cgutils.for_range(b, args[6]) as loop:
-            weight, point = e.splat(e.start(2), loop.index), e.splat(e.start(4), loop.index)
-            for total, x in zip(totals, e.load(e.start(0), loop.index), strict=True):
-                gap = b.fsub(b.fmul(x, weight), point)
-                gap = e.pick(">", gap, b.fneg(gap))
-                e.add_product(total, gap, b.select(e.is_l1(7), _VECTOR([1.0] * LANES), gap))
-        e.store(e.values(totals), e.data(9), _I64(0))
-        return e.mask(e.values(totals), e.repeat(args[8]))
+        e = Emitter(context, b, signature, args)
+        source, scale, point = e.row(0), e.row(3), e.row(5)
+        totals = e.variables([FLOATS(None)] * VECTORS)
+        read, done = cgutils.alloca_once_value(b, I64(0)), b.append_basic_block()
+        with _stages(b, e.columns(5), args[7]) as (_, first, end):
+            with cgutils.for_range(b, end, start=first) as loop:
+                weight, negated = e.splat(scale, loop.index), b.fneg(e.splat(point, loop.index))
+                values = _load(e, source, loop.index, args[2])
+                gaps = [e.call(f"fmuladd.v{LANES}f32", x, weight, negated) for x in values]
+                _add_gaps(e, totals, gaps, 8)
+            b.store(b.neg(end), read)
+            under = b.fcmp_ordered("<", e.least(e.values(totals)), e.repeat(args[9]))
+            _leave(b, b.not_(e.any(under)), done)
+        e.store(e.values(totals), e.start(10), I64(0))
+        b.store(e.columns(5), read)
+        b.branch(done)
+        b.position_at_end(done)
+        return b.load(read)
 
-    arguments = packed, _AT, weights, _AT, points, _AT, _AT, _AT, types.float32, scores
-    return types.int64(*arguments), emit
+    located = packed, AT, types.boolean, weights, AT, points, AT
+    return types.int64(*located, AT, AT, types.float32, scores, AT), emit
 
 
 @intrinsic
-def lowest_bit(_, mask):
-    """The position of the lowest set bit."""
-    return types.int64(types.int64), lambda _, b, __, args: b.cttz(args[0], ir.IntType(1)(1))
+def score_boxes(_, boxes, block, weights, group, points, q, norm, low, high):
+    """A bit for each of a block of boxes whose least score for a query is in `[low, high)`.
+
+    The block has each feature's low ends and then its high ends, and may lack the last features.
+    """
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        e = Emitter(context, b, signature, args)
+        source, scale, point = e.row(0), e.row(2), e.row(4)
+        totals = e.variables([FLOATS(None)] * VECTORS)
+        with cgutils.for_range(b, b.udiv(e.columns(0), I64(2 * LANES * VECTORS))) as loop:
+            weight, value = e.splat(scale, loop.index), e.splat(point, loop.index)
+            first, gaps = b.add(loop.index, loop.index), []
+            for ends in zip(
+                e.load(source, first), e.load(source, b.add(first, I64(1))), strict=True
+            ):
+                least, greatest = (b.fmul(end, weight) for end in ends)
+                gaps.append(b.fsub(e.pick("<", e.pick(">", value, least), greatest), value))
+            _add_gaps(e, totals, gaps, 6)
+        mask = I64(0)
+        for number, score in enumerate(e.values(totals)):
+            inside = (b.fcmp_ordered(c, score, e.repeat(args[i])) for c, i in ((">=", 7), ("<", 8)))
+            mask = b.or_(mask, b.shl(e.bits(b.and_(*inside)), I64(number * LANES)))
+        return mask
+
+    return types.int64(boxes, AT, weights, AT, points, AT, AT, types.float32, types.float32), emit
+
+
+def _add_gaps(e: Emitter, totals: list[Any], gaps: list[Any], norm_argument: int) -> None:
+    with e.builder.if_else(e.equals(norm_argument, 1)) as (absolute, squared):
+        with absolute:
+            for total, gap in zip(totals, gaps, strict=True):
+                e.add(total, e.call(f"fabs.v{LANES}f32", gap))
+        with squared:
+            for total, gap in zip(totals, gaps, strict=True):
+                e.add_product(total, gap, gap)
+
+
+def _load(e: Emitter, block: Any, feature: Any, halves: Any) -> list[Any]:
+    """A feature of a packed block, which is in float16 if `halves` and otherwise in float32."""
+    b, values = e.builder, [cgutils.alloca_once(e.builder, FLOATS) for _ in range(VECTORS)]
+    with b.if_else(halves) as branches:
+        for branch, load in zip(branches, (e.load_halves, e.load), strict=True):
+            with branch:
+                for x, value in zip(load(block, feature), values, strict=True):
+                    b.store(x, value)
+    return e.values(values)
+
+
+@contextmanager
+def _stages(b: Any, count: Any, step: Any, endless: bool = False) -> Iterator[tuple[Any, Any, Any]]:
+    """A loop over `count` items, `step` at a time. Yields a stage, its first item and its end."""
+    counter, top = cgutils.alloca_once_value(b, I64(0)), b.append_basic_block()
+    b.branch(top)
+    b.position_at_end(top)
+    stage = b.load(counter)
+    first = b.mul(stage, step)
+    end = _lesser(b, b.add(first, step), count)
+    b.assume(b.icmp_signed("<", first, end))
+    yield stage, first, end
+    b.store(b.add(stage, I64(1)), counter)
+    if endless:
+        b.branch(top)
+    else:
+        _leave(b, b.icmp_signed("<", end, count), top)
+
+
+def _leave(b: Any, condition: Any, target: Any) -> None:
+    onward = b.append_basic_block()
+    b.cbranch(condition, target, onward)
+    b.position_at_end(onward)
+
+
+def _lesser(b: Any, x: Any, y: Any) -> Any:
+    return b.select(b.icmp_signed("<", x, y), x, y)

@@ -1,159 +1,219 @@
-"""A k-d tree whose leaves are the vector kernel's blocks, for rows with few features.
+"""A k-d tree with large leaves, which queries visit together, as in a buffer k-d tree.
 
-Node `(first, end)` holds those blocks and splits at `(first + end) // 2`. Nodes are numbered in
-pre-order. Boxes ignore weights, so one tree serves every scaler, and each knows its earliest and
-latest row, so that a range prunes too.
+A query first visits the leaves about its own, and then, in rounds, the others whose boxes are
+within a growing share of its limit. Each round sorts the visits by leaf, so that a leaf is read
+once and scored at the scan's pace. A leaf's rows ascend, so that a range prunes too.
+
+With a rotation, it serves the rotation's weights. Without, it serves any.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
-from lookalike.arrays import Floats, Ints
+from lookalike.arrays import Ints
 from lookalike.runtime import threads
 from lookalike.runtime.jit import kernel, leaf
-from lookalike.search.cpu.shortlist import Rows, aligned, aligned_large, prune, room_for
-from lookalike.search.cpu.tile import BLOCK, lowest_bit, score_block
-from lookalike.search.cpu.tree_building import arrange, finish
-from lookalike.search.engine import Proposal
+from lookalike.search.cpu.layout import Layout
+from lookalike.search.cpu.rotation import Rotation
+from lookalike.search.cpu.shortlist import Rows
+from lookalike.search.cpu.sweep import Sweep, coarsest, make_tiles, room_for
+from lookalike.search.cpu.tile import score_boxes
+from lookalike.search.cpu.tree_building import (
+    FAR,
+    boxes_in_blocks,
+    counting_sort,
+    descend,
+    split,
+    widen,
+)
+from lookalike.search.cpu.vectors import BLOCK, lowest_bit
+from lookalike.search.engine import Proposal, with_spare
 from lookalike.search.queries import useful_threads
-from lookalike.search.space import Batch, Rounding, Singles, Space
+from lookalike.search.space import Batch, Rounding, Singles, Space, float32_rounding
 
-_SPARE = 2  # Scores from gaps are so accurate that the proof needs little room.
+MAX_NARROW = 12  # Wider rows are stored in half precision.
+_BOXED_FEATURES = 16
+_MAX_LEAF_ROWS = 1024
+_SAMPLED_PER_LEAF = 32
+_SHARES = (0.3, 0.6, 1.0)  # Of the radius.
+_TASK_BYTES = 8_000_000
 _CANDIDATES_PER_THREAD = 3000
 
 
 class Tree:
-    def __init__(self, space: Space) -> None:
-        self._norm, width = space.norm.value, space.width
-        blocks = -(-len(space.rows) // BLOCK)
-        rows, ids = space.projected(), np.arange(len(space.rows), dtype=np.int32)
-        nodes = [(0, blocks)]
-        while len(nodes) < threads.count() and blocks > 64 * len(nodes):
-            threads.run(lambda node: arrange(rows, ids, *node, False), nodes)
-            nodes = [half for a, b in nodes for half in ((a, (a + b) // 2), ((a + b) // 2, b))]
-        threads.run(lambda node: arrange(rows, ids, *node, True), nodes)
-        self._packed = aligned_large(blocks * width * BLOCK)
-        self._ids = np.pad(ids, (0, blocks * BLOCK - len(ids)), constant_values=-1)
-        self._boxes = np.empty((2 * blocks - 1, 2, width), np.float32)
-        self._spans = np.empty((2 * blocks - 1, 2), np.int32)
-        finish(rows, ids, self._packed, self._boxes, self._spans)
+    def __init__(
+        self, space: Space, weights: Singles | None = None, rotation: Rotation | None = None
+    ) -> None:
+        """Unless there is a rotation, `weights` are those that it should suit best."""
+        self._space, self.rotation = space, rotation
+        rows, width = len(space.rows), space.width
+        self._boxed = boxed = min(width, _BOXED_FEATURES)
+        leaf_rows = min(_MAX_LEAF_ROWS, 32 * 1.6**boxed)
+        leaves = 1 << max(0, round(np.log2(max(1, rows) / leaf_rows)))
+        sample = self._project(space.sampled(_SAMPLED_PER_LEAF * leaves), boxed)
+        weights = np.ones(width, np.float32) if weights is None or rotation else weights
+        self._splits = split(sample, weights, leaves)
+        homes, low, high = self._divide(leaves)
+        self._boxes = boxes_in_blocks(low, high)
+        firsts = np.arange(0, leaves, BLOCK)
+        self._outer = boxes_in_blocks(
+            np.minimum.reduceat(low, firsts), np.maximum.reduceat(high, firsts)
+        )
+        self._starts = np.r_[0, (-(-np.bincount(homes, minlength=leaves) // BLOCK)).cumsum()]
+        ids = np.full((self._starts[-1], BLOCK), -1, np.int32)
+        counting_sort(np.arange(rows, dtype=np.int32), homes, self._starts * BLOCK, ids.reshape(-1))
+        self._layout = Layout(space, ids, halves=width > MAX_NARROW, staged=rotation is not None)
+        chunks = np.array_split(np.arange(len(ids)), len(space.chunks(BLOCK)))
+        self._layout.fill(lambda some: self._project(some, width), chunks)
 
     def propose(self, batch: Batch, k: int) -> Proposal:
-        queries, found = len(batch.lo), _no_proposal(batch, k)
+        batch, count = self.rotation.batch(batch) if self.rotation else batch, self._count(k)
+        (queries, width), homes = batch.points.shape, self._homes(batch)
         workers = useful_threads(queries * (k + 50), _CANDIDATES_PER_THREAD)
-        order = np.arange(queries)
-        if queries > 256:  # Queries near in the tree read the same blocks, so they go together.
-            order = np.argsort(_homes(self._boxes, batch.weights, batch.points, batch.groups))
-        parts = np.array_split(order, 4 * workers) if workers > 1 else [order]
-        threads.run(lambda some: self._walk(batch, k, some, np.inf, found), parts)
-        return found
+        tasks = workers * (1 + queries * (8 * width + 16 * count + 4000) // (_TASK_BYTES * workers))
+        found = Proposal.empty(queries, room_for(count), Rounding())
 
-    def blocks_per_query(self, batch: Batch, k: int, enough: float) -> float:
-        """How many blocks a search scores on average, counted only until that is over `enough`."""
-        queries, found = len(batch.lo), _no_proposal(batch, k)
-        return self._walk(batch, k, np.arange(queries), enough * queries, found) / queries
+        def work(some: Ints) -> Rounding:
+            some = np.sort(some)
+            return self._sweep(batch.pick(some), homes[some], k, False).write(found, some)
 
-    def _walk(self, batch: Batch, k: int, which: Ints, most: float, out: Proposal) -> int:
-        return _walk(
-            self._packed, self._ids, self._boxes, self._spans, self._norm,
-            batch.weights, batch.points, batch.groups, batch.lo, batch.hi, batch.ceilings,
-            k + _SPARE, which, most, out.rows, out.floors,
+        # Queries near in the tree visit the same leaves, so they go together.
+        order = np.lexsort((homes, batch.groups))
+        rounding = coarsest(threads.run(work, np.array_split(order, min(tasks, queries))))
+        turning = self.rotation.rounding if self.rotation else 0.0
+        return replace(found, rounding=rounding._replace(storing=rounding.storing + turning))
+
+    def values_read(self, batch: Batch, k: int) -> int:
+        """How many of the rows' values these queries would need, each on its own."""
+        batch = self.rotation.batch(batch) if self.rotation else batch
+        return self._sweep(batch, self._homes(batch), k, True).values_read
+
+    def _count(self, k: int) -> int:
+        return with_spare(k) if self._layout.halves else k + k // 32 + 3
+
+    def _sweep(self, batch: Batch, homes: Rows, k: int, alone: bool) -> Sweep:
+        layout, count = self._layout, self._count(k)
+        sweep, reached = Sweep(layout, batch, count), np.zeros(len(homes), np.float32)
+        about = _about_home(homes, self._starts, layout.spans, batch.lo, batch.hi, 2 * count)
+        queries = np.repeat(np.arange(len(homes), dtype=np.int32), about)
+        steps = np.arange(len(queries)) - np.repeat(about.cumsum() - about, about)
+        self._visit(sweep, queries, homes[queries] ^ steps.astype(np.int32), count + count // 8 + 1)
+        if not alone and self._products_will_do(sweep):
+            sweep.use_products()
+        for share in _SHARES:
+            pairs = _within_reach(
+                self._outer, self._boxes, len(self._starts) - 1, layout.norm,
+                batch.points, batch.weights, batch.groups, homes, about,
+                reached, np.maximum(reached, sweep.limits * np.float32(share**layout.norm)),
+            )  # fmt: skip
+            if share == 1 and layout.halves:
+                sweep.try_integers(k)
+            self._visit(sweep, *pairs, room_for(count))
+        return sweep
+
+    def _products_will_do(self, sweep: Sweep) -> bool:
+        """Whether what they lose to cancellation is small beside most queries' limits."""
+        lost = float32_rounding(self._layout.width) * sweep.batch.sizes
+        fine = np.count_nonzero(sweep.limits > 3000 * lost) > 0.9 * len(lost)
+        return self._layout.halves or bool(fine and sweep.batch.ceilings.min() == np.inf)
+
+    def _visit(self, sweep: Sweep, queries: Rows, leaves: Rows, most: int) -> None:
+        batch, ordered = sweep.batch, np.empty_like(queries)
+        sizes = np.bincount(leaves)
+        visited, ends = np.flatnonzero(sizes), sizes.cumsum()
+        counting_sort(queries, leaves, ends - sizes, ordered)
+        tiles, tile_ends = make_tiles(ordered, ends[visited], batch.groups, batch.lo, batch.hi)
+        visits = np.zeros((len(visited), 4), np.int64)
+        visits[:, 0], visits[:, 1] = self._starts[visited], self._starts[visited + 1]
+        visits[1:, 2], visits[:, 3] = tile_ends[:-1], tile_ends
+        sweep.visit(visits, tiles, sweep.count, most)
+
+    def _homes(self, batch: Batch) -> Rows:
+        weights, homes = batch.weights[batch.groups], np.empty(len(batch.lo), np.int32)
+        weights[weights == 0] = 1
+        descend(np.divide(batch.points, weights, out=weights), *self._splits, homes)
+        return homes
+
+    def _project(self, rows: Ints, features: int) -> Singles:
+        values = self._space.select(rows)
+        if self.rotation:
+            return self.rotation.rows(values, features)
+        return np.ascontiguousarray(values[:, :features])
+
+    def _divide(self, leaves: int) -> tuple[Rows, Singles, Singles]:
+        """Each row's leaf, and the low and high ends of the leaves' boxes."""
+        homes, chunks = np.empty(len(self._space.rows), np.int32), self._space.chunks()
+
+        def place(some: slice) -> tuple[Singles, Singles]:
+            low, high = (np.full((leaves, self._boxed), end, np.float32) for end in (FAR, -FAR))
+            for part in chunks[some]:
+                points = self._project(np.arange(*part.indices(len(homes))), self._boxed)
+                descend(points, *self._splits, homes[part])
+                widen(points, homes[part], low, high)
+            return low, high
+
+        lows, highs = zip(*threads.run(place, threads.slices(len(chunks), 1)), strict=True)
+        return homes, np.min(lows, axis=0), np.max(highs, axis=0)
+
+
+@kernel
+def _about_home(homes: Rows, starts: Ints, spans: Rows, lo: Ints, hi: Ints, rows: int) -> Ints:
+    """How many of the leaves `home ^ 0, home ^ 1, ...` have that many rows in each range."""
+    about = np.zeros(len(homes), np.int64)
+    for q, home in enumerate(homes):
+        found = 0
+        while found < rows and about[q] < len(starts) - 1:
+            other = home ^ about[q]
+            for block in range(starts[other], starts[other + 1]):
+                inside = lo[q] <= spans[block, 0] and spans[block, 1] < hi[q]
+                found += inside * (BLOCK if block + 1 < starts[other + 1] else 1)
+            about[q] += 1
+    return about
+
+
+@kernel
+def _within_reach(
+    outer: Singles, boxes: Singles, leaves: int, norm: int,
+    points: Singles, weights: Singles, groups: Ints, homes: Rows, about: Ints,
+    reached: Singles, reach: Singles,
+) -> tuple[Rows, Rows]:  # fmt: skip
+    """Pairs of a query and a leaf, not about its home, whose box scores in `[reached, reach)`.
+
+    Moves `reached` on. Each of the `outer` boxes holds a block of the leaves'.
+    """
+    pairs, size = np.empty((2, 16 * len(points) + leaves), np.int32), 0
+    for q in range(len(points)):
+        if size + leaves >= pairs.shape[1]:
+            larger = np.empty((2, 4 * pairs.shape[1]), np.int32)
+            for i in range(size):
+                larger[0, i], larger[1, i] = pairs[0, i], pairs[1, i]
+            pairs = larger
+        size = _add_pairs(
+            outer, boxes, leaves, norm, points, weights, groups[q], q, homes[q], about[q],
+            reached[q], reach[q], pairs, size,
         )  # fmt: skip
-
-
-def _no_proposal(batch: Batch, k: int) -> Proposal:
-    return Proposal.empty(len(batch.lo), room_for(k + _SPARE), Rounding())  # No products cancel.
+        reached[q] = reach[q]
+    return pairs[0, :size], pairs[1, :size]
 
 
 @leaf
-def _box_score(
-    boxes: Singles, node: int, weights: Singles, group: int, points: Singles, q: int, norm: int
-) -> np.float32:
-    """The least score that a row in the node's box can have."""
-    total, at = np.float32(0), np.uint64(node)
-    for j in range(points.shape[1]):
-        weight, point = weights[np.uint64(group), j], points[np.uint64(q), j]
-        below, above = weight * boxes[at, 0, j] - point, point - weight * boxes[at, 1, j]
-        gap = below if below > above else above
-        gap = gap if gap > 0 else np.float32(0)
-        total += gap if norm == 1 else gap * gap
-    return total
-
-
-@kernel
-def _homes(boxes: Singles, weights: Singles, points: Singles, groups: Ints) -> Ints:
-    """For each query, the first block of a small node near it."""
-    homes = np.empty(len(points), np.int64)
-    for q in range(len(points)):
-        node, first, end = 0, 0, (len(boxes) + 1) // 2
-        while (end - first) * len(points) > len(boxes) and end - first > 1:
-            middle = (first + end) // 2
-            right = node + 2 * (middle - first)
-            score = _box_score(boxes, node + 1, weights, groups[q], points, q, 2)
-            if score <= _box_score(boxes, right, weights, groups[q], points, q, 2):
-                node, end = node + 1, middle
-            else:
-                node, first = right, middle
-        homes[q] = first
-    return homes
-
-
-@kernel
-def _walk(
-    packed: Singles,
-    ids: Rows,
-    boxes: Singles,
-    spans: Rows,
-    norm: int,
-    weights: Singles,
-    points: Singles,
-    groups: Ints,
-    lo: Ints,
-    hi: Ints,
-    ceilings: Floats,
-    count: int,
-    which: Ints,
-    most_blocks: float,
-    candidates: Rows,
-    floors: Floats,
-) -> int:
-    """Depth first, the nearer child first. Returns how many blocks were scored."""
-    width, most, scored = points.shape[1], candidates.shape[1], 0
-    scores, rows = np.empty(2 * most + BLOCK, np.float32), np.empty(2 * most + BLOCK, np.int32)
-    tile, stack, bounds = aligned(BLOCK), np.empty((64, 3), np.int64), np.empty(64, np.float32)
-    for q in which:
-        group, size, limit, depth = groups[q], 0, np.float32(ceilings[q]), 1
-        stack[0, 0], stack[0, 1], stack[0, 2], bounds[0] = 0, 0, len(ids) // BLOCK, 0
-        while depth:
-            depth -= 1
-            node, first, end = stack[depth, 0], stack[depth, 1], stack[depth, 2]
-            if bounds[depth] >= limit or spans[node, 0] >= hi[q] or spans[node, 1] < lo[q]:
-                continue
-            if end - first > 1:
-                middle = (first + end) // 2
-                right = node + 2 * (middle - first)
-                to_left = _box_score(boxes, node + 1, weights, group, points, q, norm)
-                to_right = _box_score(boxes, right, weights, group, points, q, norm)
-                a, b = depth + int(to_left <= to_right), depth + int(to_left > to_right)
-                stack[a, 0], stack[a, 1], stack[a, 2], bounds[a] = node + 1, first, middle, to_left
-                stack[b, 0], stack[b, 1], stack[b, 2], bounds[b] = right, middle, end, to_right
-                depth += 2
-                continue
-            scored += 1
-            if scored > most_blocks:
-                return scored
-            block = packed, first * width * BLOCK, weights, group * width
-            mask = score_block(*block, points, q * width, width, norm, limit, tile)
+def _add_pairs(
+    outer: Singles, boxes: Singles, leaves: int, norm: int,
+    points: Singles, weights: Singles, group: int, q: int, home: int, about: int,
+    low: np.float32, high: np.float32, pairs: Rows, size: int,
+) -> int:  # fmt: skip
+    for number in range(len(outer) if low < high else 0):
+        blocks = score_boxes(outer, number, weights, group, points, q, norm, np.float32(0), high)
+        while blocks:
+            block = number * BLOCK + lowest_bit(blocks)
+            blocks &= blocks - 1
+            if block >= len(boxes):  # Zero weights bring even the padding near.
+                break
+            mask = score_boxes(boxes, block, weights, group, points, q, norm, low, high)
             while mask:
-                lane = np.uint64(lowest_bit(mask))
+                other = block * BLOCK + lowest_bit(mask)
                 mask &= mask - 1
-                row = ids[np.uint64(first * BLOCK) + lane]
-                scores[np.uint64(size)], rows[np.uint64(size)] = tile[lane], row
-                size += int((lo[q] <= row) & (row < hi[q]))
-            if size > most + most // 4:
-                size, limit = prune(scores, rows, 0, size, count, count + most // 8)
-        if size > most:
-            size, limit = prune(scores, rows, 0, size, count, most)
-        for i in range(most):
-            candidates[q, i] = rows[i] if i < size else -1
-        floors[q] = limit
-    return scored
+                pairs[0, np.uint64(size)], pairs[1, np.uint64(size)] = q, other
+                size += int((other ^ home >= about) & (other < leaves))
+    return size

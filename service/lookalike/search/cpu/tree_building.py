@@ -1,77 +1,66 @@
-"""Putting rows into the order and the blocks of a k-d tree."""
+"""Dividing rows among the leaves of a k-d tree, and finding the leaves' boxes.
+
+The tree is perfect. Node 1 is its root, node n has children 2n and 2n + 1, and a row goes to the
+second if its value reaches the node's threshold.
+"""
 
 import numpy as np
 
+from lookalike.arrays import Ints
 from lookalike.runtime.jit import kernel, leaf
 from lookalike.search.cpu.shortlist import Rows
-from lookalike.search.cpu.tile import BLOCK
+from lookalike.search.cpu.vectors import BLOCK
 from lookalike.search.space import Singles
 
-_SAMPLE = 64  # Rows that choose a node's splitting feature.
+FAR = 1e18  # An empty box runs from here to its negative.
 
 
 @kernel
-def arrange(rows: Singles, ids: Rows, first: int, end: int, to_leaves: bool) -> None:
-    """Reorder a node's rows so that it splits on its widest feature, and perhaps all below it."""
-    keys = np.empty((end - first) * BLOCK, np.float32)
-    places = np.empty(len(keys), np.int32)
-    stack, depth = np.empty((64, 2), np.int64), 1
-    stack[0, 0], stack[0, 1] = first, end
-    while depth:
-        depth -= 1
-        first, end = stack[depth, 0], stack[depth, 1]
-        if end - first < 2:
-            continue
-        middle = (first + end) // 2
-        _split(rows, ids, first * BLOCK, middle * BLOCK, min(end * BLOCK, len(rows)), keys, places)
-        if to_leaves:
-            stack[depth, 0], stack[depth, 1] = middle, end
-            stack[depth + 1, 0], stack[depth + 1, 1] = first, middle
-            depth += 2
+def split(sample: Singles, weights: Singles, leaves: int) -> tuple[Rows, Singles]:
+    """Each node's feature and threshold, which halve its share of a sample. Reorders `sample`."""
+    features, thresholds = np.zeros(leaves, np.int32), np.zeros(leaves, np.float32)
+    bounds, keys = np.empty((2 * leaves, 2), np.int64), np.empty(len(sample), np.float32)
+    bounds[1, 0], bounds[1, 1] = 0, len(sample)
+    for node in range(1, leaves):
+        start, stop = bounds[node, 0], bounds[node, 1]
+        middle = start
+        if start < stop:
+            j = _widest(sample, weights, start, stop)
+            features[node], thresholds[node] = j, _threshold(sample, j, start, stop, keys)
+            for i in range(start, stop):
+                if sample[i, j] < thresholds[node]:
+                    for column in range(sample.shape[1]):
+                        value = sample[i, column]
+                        sample[i, column], sample[middle, column] = sample[middle, column], value
+                    middle += 1
+        bounds[2 * node, 0], bounds[2 * node, 1] = start, middle
+        bounds[2 * node + 1, 0], bounds[2 * node + 1, 1] = middle, stop
+    return features, thresholds
 
 
 @leaf
-def _widest(rows: Singles, start: int, stop: int) -> int:
-    """The feature of greatest mean absolute gap between sampled rows."""
-    step, widest, most = max(1, (stop - start) // _SAMPLE), 0, -1.0
+def _widest(rows: Singles, weights: Singles, start: int, stop: int) -> int:
+    """The feature of greatest mean absolute gap between some of the rows."""
+    step, widest, most = max(1, (stop - start) // 256), 0, -1.0
     half = (stop - start) // 2
     for j in range(rows.shape[1]):
         spread = 0.0
         for i in range(start, start + half, step):
-            spread += abs(rows[i, j] - rows[i + half, j]) + abs(rows[i, j] - rows[stop - 1, j]) / 8
-        if spread > most:
-            widest, most = j, spread
+            spread += abs(rows[i, j] - rows[i + half, j]) + abs(rows[i, j] - rows[i + 1, j])
+        if spread * weights[j] > most:
+            widest, most = j, spread * weights[j]
     return widest
 
 
 @leaf
-def _split(
-    rows: Singles, ids: Rows, start: int, middle: int, stop: int, keys: Singles, places: Rows
-) -> None:
-    """Swap rows until none before `middle` exceeds any after it in the widest feature."""
-    j = _widest(rows, start, stop)
+def _threshold(rows: Singles, j: int, start: int, stop: int, keys: Singles) -> np.float32:
+    """The median or, if its ties are better off on the low side, the next value up."""
     for i in range(start, stop):
         keys[np.uint64(i - start)] = rows[np.uint64(i), j]
-    median = _select(keys, stop - start, middle - start)
-    # List the rows on the wrong side. Ties with the median make up the shorter list.
-    left = right = 0
-    for i in range(start, middle):
-        places[np.uint64(left)] = i
-        left += int(rows[np.uint64(i), j] > median)
-    for i in range(middle, stop):
-        places[np.uint64(middle - start + right)] = i
-        right += int(rows[np.uint64(i), j] < median)
-    i = start if left < right else middle
-    while left != right:
-        if rows[i, j] == median:
-            places[left if left < right else middle - start + right] = i
-            left, right = (left + 1, right) if left < right else (left, right + 1)
-        i += 1
-    for pair in range(left):
-        a, b = np.uint64(places[pair]), np.uint64(places[middle - start + pair])
-        ids[a], ids[b] = ids[b], ids[a]
-        for column in range(rows.shape[1]):
-            rows[a, column], rows[b, column] = rows[b, column], rows[a, column]
+    median, balance = _select(keys, stop - start, (stop - start) // 2), 0
+    for i in range(start, stop):
+        balance += int(rows[np.uint64(i), j] > median) - int(rows[np.uint64(i), j] < median)
+    return np.float32(np.nextafter(median, np.float32(np.inf))) if balance > 0 else median
 
 
 @leaf
@@ -95,36 +84,42 @@ def _select(keys: Singles, size: int, rank: int) -> np.float32:
 
 
 @kernel
-def finish(rows: Singles, ids: Rows, packed: Singles, boxes: Singles, spans: Rows) -> None:
-    """Pack the arranged rows into blocks, and find each node's box and span of row numbers."""
-    width, nodes = rows.shape[1], len(boxes)
-    blocks = np.empty((nodes, 2), np.int64)
-    blocks[0, 0], blocks[0, 1] = 0, (nodes + 1) // 2
-    for node in range(nodes):
-        first, end = blocks[node, 0], blocks[node, 1]
-        if end - first > 1:
-            middle = (first + end) // 2
-            right = node + 2 * (middle - first)
-            blocks[node + 1, 0], blocks[node + 1, 1] = first, middle
-            blocks[right, 0], blocks[right, 1] = middle, end
-    for node in range(nodes - 1, -1, -1):
-        first, end = blocks[node, 0], blocks[node, 1]
-        if end - first > 1:
-            left, right = node + 1, node + 2 * ((end - first) // 2)
-            for j in range(width):
-                boxes[node, 0, j] = min(boxes[left, 0, j], boxes[right, 0, j])
-                boxes[node, 1, j] = max(boxes[left, 1, j], boxes[right, 1, j])
-            spans[node, 0] = min(spans[left, 0], spans[right, 0])
-            spans[node, 1] = max(spans[left, 1], spans[right, 1])
-            continue
-        for j in range(width):
-            low, high = np.float32(np.inf), np.float32(-np.inf)
-            for lane in range(BLOCK):
-                value = rows[min(first * BLOCK + lane, len(rows) - 1), j]
-                packed[(first * width + j) * BLOCK + lane] = value
-                low, high = min(low, value), max(high, value)
-            boxes[node, 0, j], boxes[node, 1, j] = low, high
-        earliest = latest = ids[first * BLOCK]
-        for i in range(first * BLOCK, min(end * BLOCK, len(rows))):
-            earliest, latest = min(earliest, ids[i]), max(latest, ids[i])
-        spans[node, 0], spans[node, 1] = earliest, latest
+def descend(points: Singles, features: Rows, thresholds: Singles, out: Rows) -> None:
+    """Write each point's leaf. A level at a time, so that the points' loads overlap."""
+    for i in range(len(points)):
+        out[i] = 1
+    level = 1
+    while level < len(features):
+        for i in range(len(points)):
+            node = np.uint32(out[i])
+            out[i] = 2 * out[i] + (points[i, np.uint32(features[node])] >= thresholds[node])
+        level *= 2
+    for i in range(len(points)):
+        out[i] -= len(features)
+
+
+@kernel
+def counting_sort(items: Rows, keys: Rows, places: Ints, out: Rows) -> None:
+    """Write each item at its key's place in `out`, and move that place on."""
+    for i in range(len(keys)):
+        key = np.uint32(keys[i])
+        out[np.uint64(places[key])] = items[i]
+        places[key] += 1
+
+
+def boxes_in_blocks(low: Singles, high: Singles) -> Singles:
+    """From (boxes, features) ends to the blocks that `score_boxes` reads."""
+    ends = np.full((-(-len(low) // BLOCK) * BLOCK, low.shape[1], 2), [FAR, -FAR], np.float32)
+    ends[: len(low), :, 0], ends[: len(low), :, 1] = low, high
+    blocks = ends.reshape(-1, BLOCK, 2 * low.shape[1]).transpose(0, 2, 1)
+    return np.ascontiguousarray(blocks).reshape(len(blocks), -1)
+
+
+@kernel
+def widen(points: Singles, leaves: Rows, low: Singles, high: Singles) -> None:
+    """Make each point's leaf's box hold it."""
+    for i in range(len(points)):
+        box = np.uint32(leaves[i])
+        for j in range(points.shape[1]):
+            low[box, j] = min(low[box, j], points[i, j])
+            high[box, j] = max(high[box, j], points[i, j])
