@@ -40,3 +40,11 @@ def covariance(
     return (
         frame.to_pandas().set_axis(names) if output == "pandas" else frames.convert(frame, output)
     )
+
+
+def returns(times: pl.Series, names: pl.Series, matrix: Any, output: frames.Output) -> frames.Frame:
+    """`matrix` has a row per entity. In pandas the times are the index."""
+    frame = pl.DataFrame(dict(zip(names, matrix, strict=True)), nan_to_null=True)
+    if output == "pandas":
+        return frame.to_pandas().set_index(times.to_pandas())
+    return frames.convert(frame.insert_column(0, times), output)

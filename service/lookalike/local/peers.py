@@ -5,16 +5,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
+import numpy as np
+
 from lookalike import frames, peers
-from lookalike.errors import LookalikeError, NotFoundError
-from lookalike.frames import Frame
+from lookalike.errors import LookalikeError, NotFoundError, TooLargeError
+from lookalike.frames import Frame, series
 from lookalike.frames import peers as peer_frames
 from lookalike.local import joins as local_joins
 from lookalike.local import saved
 from lookalike.local.base import InProcess, read_table
 from lookalike.local.joins import JoinedData
 from lookalike.peers.answers import answer
-from lookalike.peers.panel import CrossSections, PanelColumns
+from lookalike.peers.panel import MAX_RETURNS, CrossSections, PanelColumns
 from lookalike.report import notebook, settings, words
 from lookalike.report.estimates import against_own
 from lookalike.report.progress import shown
@@ -119,6 +121,20 @@ class Peers(InProcess[PeerModelSpec]):
     def summary(self, *, as_of: TimeLike | None = None) -> PeersSummary:
         """The period that `as_of` picks, its window, and what became of its entities."""
         return self.answer(as_of=as_of).summary
+
+    def returns(self) -> Frame:
+        """The returns as an optimiser takes them: a column per entity, dated when they ended."""
+        state = self._state
+        panel, ends = state.panel, state.panel.times[state.panel.delay :]
+        if len(ends) * len(panel.names) > MAX_RETURNS:
+            raise TooLargeError(
+                f"{len(ends):,} periods of {len(panel.names):,} entities are more than "
+                f"{MAX_RETURNS:,} returns at once; fit on a part of the panel."
+            )
+        periods = np.repeat(np.arange(len(ends)), np.diff(panel.starts[: len(ends) + 1]))
+        matrix = np.full((len(panel.names), len(ends)), np.nan)
+        matrix[panel.entities[: len(periods)], periods] = panel.returns[: len(periods)]
+        return peer_frames.returns(series.times("time", ends), panel.names, matrix, state.output)
 
     def plot(self, *, as_of: TimeLike | None = None) -> "Figure":
         """Each entity's peer estimates against those from its own history."""
