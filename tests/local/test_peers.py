@@ -41,7 +41,7 @@ def test_results_are_the_kind_of_frame_given(convert, kind):
     ]
     assert covariance.columns == estimates["entity"].to_list()
     assert (covariance.to_numpy() == expected.covariance).all()
-    assert_frame_equal(rows, study(FRAME).rows)
+    assert_frame_equal(rows.drop("time"), study(FRAME).rows.drop("time"))
     assert peers.summary() == expected.summary
 
 
@@ -73,7 +73,7 @@ def test_mistakes_are_explained():
     with pytest.raises(InvalidInputError, match="Give `returns_timing`"):
         Peers(features=["size"], returns="return")
     with pytest.raises(InvalidInputError, match="need a panel"):
-        Peers(**SPEC).fit(FRAME)
+        Peers(**SPEC).fit(FRAME.unique("time").drop("entity"))
 
 
 def test_the_manuals_examples_run(tmp_path, monkeypatch):

@@ -38,9 +38,9 @@ class Source:
     def fit(self, where: dict[str, Any]) -> Model:
         return Model(**self.spec, **where).fit(self.table, joins=self.joins)
 
-    def bars(self, until: datetime) -> Cadence:
+    def bars(self, until: datetime | None = None) -> Cadence:
         rows = self._keys()
-        return Cadence.of(*rows.filter(rows.to_series() <= until))
+        return Cadence.of(*(rows.filter(rows.to_series() <= until) if until else rows))
 
     def bars_by_entity(self, until: datetime) -> dict[str, Cadence]:
         """A coin and a stock differ in how many bars make a year."""
@@ -50,13 +50,13 @@ class Source:
 
     def _keys(self) -> pl.DataFrame:
         frame, price = self.table.frame, self.columns.get("price")
-        keys = frame[self.table.key]
+        keys = frame[[name for name in (self.table.time, self.table.entity) if name]]
         return keys.filter(frame[price].is_not_null()) if price else keys
 
     def describe(self, model: Model) -> list[str]:
         """What was read, what was made of it, and what was left out."""
         taken = ", ".join(f"{role} {name!r}" for role, name in self.columns.items() if name)
-        explained = settings.of_model(model.spec, model.summary, Cadence.of(*self._keys()))
+        explained = model.summary.settings
         lines = [
             f"Read {self.table.frame.height:,} rows: {taken}.",
             *self.table.notes,
@@ -89,14 +89,16 @@ def read(
             f"With the column {quoted(target)} as --target, name the --features too, or a --price "
             "to derive them from. From prices, --target is return, volatility or direction."
         )
-    table, found = tables.read_market_file(frames.read_path(file), parse(ReadOptions, reading))
+    named = [states.get("price"), states.get("returns"), None if from_prices else target]
+    body, uses = frames.read_path(file), [name for name in named if name]
+    table, found = tables.read_market_file(body, parse(ReadOptions, reading), uses=uses)
+    source = Source(table, spec, {"time": found.time, "entity": found.entity}, joined)
     if spec.keys().isdisjoint({"horizon", "label_time"}):
-        bars = Cadence.of(*(table.frame[name] for name in table.key))
+        bars = source.bars()
         raise InvalidInputError(
             f"Say how far ahead to forecast, such as --horizon {bars.horizon} for the "
             f"{bars.next(bars.horizon)}."
         )
-    source = Source(table, spec, {"time": found.time, "entity": found.entity}, joined)
     return _with_states(source, states, as_of) if from_prices or states else source
 
 

@@ -96,6 +96,8 @@ PEER_FLAGS = {
 READ_FLAGS = {
     "time": _text("The column of times; two columns as Date+Time."),
     "entity": _text("The column of tickers."),
+    "period": _text("The column of the period that a row describes; --time is then its release."),
+    "wide": _text("Each column is a ticker's, and its values take this name, such as Close."),
     "known_after": _text(
         "A span added to every time, such as 30m, for bars stamped at their open."
     ),

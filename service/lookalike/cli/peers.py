@@ -87,7 +87,9 @@ def _table(flags: dict[str, Any]) -> tables.Table:
         print(demo.LABEL, file=sys.stderr)
         return tables.from_frame(demo.synthetic_panel(), ReadOptions(time="time", entity="entity"))
     body = frames.read_path(flags["file"])
-    return tables.read_market_file(body, parse(ReadOptions, flags["reading"]))[0]
+    return tables.read_market_file(
+        body, parse(ReadOptions, flags["reading"]), uses=[flags["returns"]]
+    )[0]
 
 
 def _estimates(table: Table, answer: PeerAnswer) -> str:

@@ -12,7 +12,15 @@ from lookalike.frames.inputs import (
     to_polars,
     with_index_keys,
 )
-from lookalike.frames.outputs import Frame, Output, arrow_bytes, convert
+from lookalike.frames.outputs import (
+    Frame,
+    Output,
+    arrow_bytes,
+    convert,
+    restore_times,
+    times_header,
+    times_of,
+)
 
 __all__ = [
     "Frame",
@@ -26,7 +34,10 @@ __all__ = [
     "kind_of",
     "plain",
     "read_path",
+    "restore_times",
     "source",
+    "times_header",
+    "times_of",
     "to_polars",
     "with_index_keys",
 ]

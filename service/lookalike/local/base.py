@@ -106,7 +106,7 @@ def read_table(
     if isinstance(data, tables.Table):
         return data
     chosen = parse(ReadOptions, frames.with_index_keys(data, dict(options)))
-    return read_rows(data, chosen)
+    return read_rows(data, chosen, find_keys=find_keys and "time" not in options, uses=uses)
 
 
 def read_rows(

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from lookalike import frames
 from lookalike.errors import InvalidInputError, listed, quoted
-from lookalike.local.base import read_table
+from lookalike.local.base import read_rows
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.joins import Join
 from lookalike.specs.models import ModelSpec
@@ -34,7 +34,9 @@ def add(spec: S, joined: Joined, given: JoinedData | None) -> tuple[S, Joined]:
         declared = joins[name].model_dump(exclude_unset=True) if name in joins else {}
         try:
             joins[name] = parse(Join, {**declared, **frames.plain(fields), "dataset": name})
-            tables[name] = read_table(item["data"], options, find_keys=True)
+            taken = [one.removeprefix(joins[name].prefix) for one in spec.features or ()]
+            # A file with a column per ticker, and no feature's name, becomes one named as the join.
+            tables[name] = _read(item["data"], options, [name, *taken])
         except InvalidInputError as error:
             raise InvalidInputError(f"In the join {quoted(name)}: {error}") from None
     if given is not None:
@@ -50,6 +52,11 @@ def check(spec: ModelSpec | PeerSpec, joined: Joined) -> None:
             f"The spec joins {listed(absent)}, but has no such table; give it to fit, as in "
             f"joins={{{quoted(absent[0])}: frame}}."
         )
+
+
+def _read(data: Any, options: dict[str, Any], uses: list[str]) -> Table:
+    chosen = parse(ReadOptions, frames.with_index_keys(data, options))
+    return read_rows(data, chosen, find_keys=True, uses=uses)
 
 
 def _by_name(given: JoinedData | None, declared: list[str]) -> dict[str, Mapping[str, Any]]:

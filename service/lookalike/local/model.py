@@ -18,7 +18,6 @@ from lookalike.report import settings
 from lookalike.report.analogues import AnalogueResults
 from lookalike.report.progress import shown
 from lookalike.report.results import Results
-from lookalike.report.units import Cadence
 from lookalike.runtime import cluster
 from lookalike.runtime.cache import Cache
 from lookalike.specs.analogues import AnaloguesRequest
@@ -180,7 +179,7 @@ class Model(InProcess[ModelSpec]):
         state, request = self._state, parse(BacktestRequest, frames.plain(fields))
         with shown("Backtesting", progress) as advance:
             done = backtest.run(state.fitted, request, cluster.runner(scheduler, advance))
-        return Results(done.result, done.frame, state.output)
+        return Results(done.result, done.frame, state.output, state.fitted.table.time_info)
 
     def rows(self, *, offset: int = 0, limit: int | None = None) -> Frame:
         """The dataset as it was read; a neighbour's `row` is a position in it."""
@@ -244,8 +243,7 @@ class Model(InProcess[ModelSpec]):
             *["Its rows have changed since; call refit."]
             * (state.rows != saved.Rows(table, state.fitted.joined)),
         ]
-        bars = Cadence.of(*table.frame[table.key]) if table.time else Cadence()
-        return facts, settings.of_model(self.spec, summary, bars)
+        return facts, summary.settings
 
     def _answer(
         self, ask: Callable[..., forecast.Answer], queries: Any, question: Question

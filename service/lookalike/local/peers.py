@@ -17,7 +17,7 @@ from lookalike.local.base import InProcess, read_table
 from lookalike.local.joins import JoinedData
 from lookalike.peers.answers import answer
 from lookalike.peers.panel import MAX_RETURNS, CrossSections, PanelColumns
-from lookalike.report import notebook, settings, words
+from lookalike.report import notebook, words
 from lookalike.report.estimates import against_own
 from lookalike.report.progress import shown
 from lookalike.report.results import Results
@@ -134,7 +134,10 @@ class Peers(InProcess[PeerModelSpec]):
         periods = np.repeat(np.arange(len(ends)), np.diff(panel.starts[: len(ends) + 1]))
         matrix = np.full((len(panel.names), len(ends)), np.nan)
         matrix[panel.entities[: len(periods)], periods] = panel.returns[: len(periods)]
-        return peer_frames.returns(series.times("time", ends), panel.names, matrix, state.output)
+        times = frames.restore_times(
+            series.times("time", ends).to_frame(), state.rows.table.time_info
+        )
+        return peer_frames.returns(times["time"], panel.names, matrix, state.output)
 
     def plot(self, *, as_of: TimeLike | None = None) -> "Figure":
         """Each entity's peer estimates against those from its own history."""
@@ -160,7 +163,7 @@ class Peers(InProcess[PeerModelSpec]):
         with shown("Studying peers", progress) as advance:
             runner = cluster.runner(scheduler, advance)
             done = peers.study(state.rows.table, request, self._backend, runner, state.rows.joined)
-        return Results(done.result, done.frame, state.output)
+        return Results(done.result, done.frame, state.output, state.rows.table.time_info)
 
     @property
     def _state(self) -> _State:
@@ -190,4 +193,4 @@ class Peers(InProcess[PeerModelSpec]):
             f"{rows:,} rows. At {words.moment(summary.time)}, the last "
             f"period, {counts.estimated:,} of {counts.entities:,} entities have an estimate."
         )
-        return [latest], settings.of_peers(self.spec, summary)
+        return [latest], summary.settings

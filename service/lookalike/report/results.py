@@ -10,6 +10,7 @@ import polars as pl
 from lookalike import frames
 from lookalike.errors import InvalidInputError
 from lookalike.specs.backtests import BacktestResult
+from lookalike.specs.datasets import ColumnInfo
 from lookalike.specs.peers import PeerStudyResult
 
 M = TypeVar("M", bound=BacktestResult | PeerStudyResult)
@@ -20,13 +21,14 @@ class Results(Generic[M]):
     """The scores are in `result`. Printing this shows their verdict."""
 
     result: M
-    frame: pl.DataFrame  # `rows`, always as polars
+    frame: pl.DataFrame  # `rows`, as polars and in UTC
     _output: frames.Output = "polars"
+    _times: ColumnInfo | None = None  # how the dataset's times were written
 
     @property
     def rows(self) -> frames.Frame:
         """Every forecast or estimate, beside its outcome."""
-        return frames.convert(self.frame, self._output)
+        return frames.convert(frames.restore_times(self.frame, self._times), self._output)
 
     def report(self, path: str | os.PathLike[str] | None = None) -> str:
         """One self-contained HTML page, which is also written to `path` if that is given."""
