@@ -69,6 +69,7 @@ MODEL_FLAGS = {
     **STATE_FLAGS,
     "k": _optional(int, "How many neighbours; 20 by default.", "--k", "-k"),
     "spacing": _optional(int, "Keep neighbours more than this many bars apart."),
+    "episodes": _text("Keep neighbours this long before the query and apart, such as 1y."),
     **_SHARED_FLAGS,
     "weights": _text("uniform or distance."),
     "aggregation": _text("mean or median."),

@@ -38,6 +38,7 @@ def of_model(spec: ModelSpec, summary: FitSummary, bars: Cadence) -> dict[str, s
         "embargo": f"A row waits a further {spec.embargo} after its outcome is known.",
         "lags": f"Read {', '.join(lags)}.",
         "spacing": f"Neighbours are more than {bars.count(spec.spacing)} apart.",
+        "episodes": f"Neighbours are at least {spec.episodes} before the query, and as far apart.",
         "within": f"Neighbours have the query's {spec.within}.",
         "refit_every": f"The scaler was learned at {summary.cutoffs:,} cutoffs.",
     }
