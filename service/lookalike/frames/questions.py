@@ -12,6 +12,7 @@ from pydantic_core import from_json
 
 from lookalike import frames
 from lookalike.errors import InvalidInputError
+from lookalike.specs.datasets import ColumnInfo
 from lookalike.specs.models import PredictRequest
 from lookalike.specs.times import to_moment
 from lookalike.specs.validation import parse
@@ -86,11 +87,17 @@ def _twice() -> InvalidInputError:
 
 
 def present(
-    answer: pl.DataFrame, version: int, device: str, queries: Any, otherwise: frames.Output
+    answer: pl.DataFrame,
+    version: int,
+    device: str,
+    queries: Any,
+    otherwise: frames.Output,
+    times: ColumnInfo | None = None,
 ) -> frames.Frame:
     """An answer as the kind of table that the queries were. pandas forecasts keep their index."""
     of_neighbors = "neighbors" in answer.columns
     flat = _neighbors(answer) if of_neighbors else _forecasts(answer)
+    flat = frames.restore_times(flat, times)
     stamps = pl.DataFrame({"version": [version], "device": [device]})
     flat = flat.hstack([stamp.new_from_index(0, flat.height) for stamp in stamps])
     kind = frames.kind_of(queries)

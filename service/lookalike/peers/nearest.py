@@ -12,7 +12,6 @@ from lookalike.features.ranks import rank_in_place
 from lookalike.features.scalers import SCALERS, medians
 from lookalike.runtime.jit import kernel
 from lookalike.search import Backend, Index, Neighbors
-from lookalike.search.cpu.self_join import SelfJoin
 
 
 def nearest(
@@ -38,7 +37,7 @@ def nearest(
     if asked is None and groups is None:
         slots = asked = np.r_[pool, np.flatnonzero(~candidates)]
         queries = _rows(points, asked)
-        index = Index(queries[: len(pool)], transform.metric, SelfJoin(backend, size, k + 1))
+        index = Index(queries[: len(pool)], transform.metric, backend)
         near = index.search(queries, k + 1, scales=transform.scales)
     else:
         slots = np.arange(size)

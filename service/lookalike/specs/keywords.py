@@ -127,6 +127,15 @@ class AppendKeywords(ReadKeywords, total=False):
     overwrite: bool
 
 
+class SelectionKeywords(TypedDict, total=False):
+    at: TimeLike | Sequence[TimeLike] | None
+    start: TimeLike | None
+    end: TimeLike | None
+    entity: str | Sequence[str] | None
+    period: TimeLike | Sequence[TimeLike] | None
+    row: int | Sequence[int] | None
+
+
 class SuggestionKeywords(TypedDict, total=False):
     price: str | None
     returns: str | None
@@ -145,5 +154,6 @@ SPECS: dict[type, type[BaseModel]] = {
     ReadKeywords: datasets.ReadOptions,
     UploadKeywords: requests.UploadOptions,
     AppendKeywords: requests.AppendOptions,
+    SelectionKeywords: datasets.RowSelection,
     SuggestionKeywords: suggestions.SuggestionRequest,
 }
