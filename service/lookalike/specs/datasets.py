@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from lookalike.specs.times import Moment, Span
+from lookalike.specs.times import Moment, Span, Start
 from lookalike.specs.validation import ListOf
 
 ColumnType = Literal["number", "text", "time", "boolean"]
@@ -139,7 +139,7 @@ class RowSelection(BaseModel):
     at: Annotated[ListOf[Moment] | None, _OneOrMore] = Field(
         default=None, description="Exactly these times."
     )
-    start: Moment | None = Field(default=None, description="This time and later ones.")
+    start: Start | None = Field(default=None, description="This time and later ones.")
     end: Moment | None = Field(default=None, description="This time and earlier ones.")
     entity: Annotated[ListOf[str] | None, _OneOrMore] = None
     period: Annotated[ListOf[Moment] | None, _OneOrMore] = None
