@@ -1,28 +1,38 @@
 """Whether the stated uncertainty was right: the quantiles' coverage, the votes' reliability."""
 
+from typing import Any
+
 import numpy as np
 
 from lookalike.arrays import Floats
+from lookalike.backtest.scores import Scorer
 from lookalike.backtest.walk import Record
 from lookalike.specs.backtests import Classes, Reliability
+from lookalike.stats.comparison import finite
+from lookalike.stats.losses import pinball
+from lookalike.stats.significance import coverage_p_value
 
 _BANDS = 10
 
 
-def coverage(record: Record, targets: Floats, levels: list[float]) -> dict[str, float]:
-    """By level, the share of outcomes at or below that quantile."""
+def ranges(record: Record, scorer: Scorer, levels: list[float]) -> dict[str, Any]:
+    """How often outcomes were at or below each quantile, and from the lowest to the highest."""
+    targets = scorer.targets
+    quantiles = {level: record.details[f"quantile_{level}"] for level in sorted(levels)}
+    hits = {str(level): (level, targets <= values) for level, values in quantiles.items()}
+    if (low := min(levels)) < (high := max(levels)):
+        hits["band"] = high - low, (quantiles[low] <= targets) & (targets <= quantiles[high])
+    coverage = {name: float(hit.mean()) for name, (_, hit) in hits.items()}
+    losses = [pinball(values, targets, level).mean() for level, values in quantiles.items()]
     return {
-        str(level): float(np.mean(targets <= record.details[f"quantile_{level}"]))
-        for level in sorted(levels)
+        "band_coverage": coverage.pop("band", None),
+        "coverage": coverage,
+        "coverage_p_value": {
+            name: coverage_p_value(scorer.by_time(1.0 * hit), len(hit), level, scorer.overlap)
+            for name, (level, hit) in hits.items()
+        },
+        "pinball": finite(float(np.mean(losses))),
     }
-
-
-def band_coverage(record: Record, targets: Floats, levels: list[float]) -> float | None:
-    """The share of outcomes from the lowest quantile to the highest, both included."""
-    if min(levels) == max(levels):
-        return None
-    low, high = (record.details[f"quantile_{end(levels)}"] for end in (min, max))
-    return float(np.mean((low <= targets) & (targets <= high)))
 
 
 def classes(record: Record, targets: Floats, names: list[str]) -> Classes:

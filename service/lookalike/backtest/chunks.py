@@ -54,6 +54,6 @@ def _relearns(fitted: Fitted) -> bool:
 
 def _kept(models: GridModels, searches: int) -> int:
     main, classes = models.main, models.main.history.classes
-    width = models.largest_k * min(1 + main.spec.spacing, _WIDEST_SPACING)
+    width = max(main.summary.k, models.largest_k) * min(1 + main.spec.spacing, _WIDEST_SPACING)
     others = len(main.summary.features) + (0 if classes is None else len(classes))
-    return width * searches + len(models.searches) * len(models.pairs) + others
+    return width * searches + len(models.searches) * len(models.settings) + others

@@ -1,21 +1,21 @@
 """The specs that a grid stands for, and the models that search for them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import product
 from typing import Any, Self
 
-import numpy as np
-
 from lookalike.arrays import Ints
 from lookalike.errors import InvalidInputError
 from lookalike.features.columns import by_feature
 from lookalike.forecast import Fitted, fit
+from lookalike.forecast.calibration import Setting
 from lookalike.forecast.columns import column_name
 from lookalike.runtime.cache import Cache
 from lookalike.search.backend import worker_backend
 from lookalike.specs.backtests import Grid
-from lookalike.specs.models import ModelSpec, RefitRequest, Weights
+from lookalike.specs.models import ModelSpec, RefitRequest
 from lookalike.tables import Table
 
 _SCRATCH_BYTES = 2**26
@@ -32,11 +32,11 @@ class Search:
 
 @dataclass(frozen=True, eq=False)
 class GridModels:
-    """What every chunk of a backtest reads. A candidate is a search and a `(k, weights)` pair."""
+    """What every chunk of a backtest reads. A candidate is a search and a setting."""
 
     main: Fitted
     searches: list[Search]
-    pairs: list[tuple[int, Weights]]
+    settings: list[Setting]  # by k
 
     @classmethod
     def of(cls, fitted: Fitted, grid: Grid | None) -> Self:
@@ -46,9 +46,13 @@ class GridModels:
         main = replace(fitted, cache=scratch)
         if grid is None:
             return cls(main, [], [])
-        ks, weights = sorted(set(grid.k or [main.spec.k])), grid.weights or [main.spec.weights]
-        searches = [_search(main, spec, ks[-1]) for spec in specs]
-        return cls(main, searches, list(product(ks, dict.fromkeys(weights))))
+        ks: list[int | None] = [*sorted(set(grid.k))] if grid.k else [main.k]
+        weights, shares = (
+            grid.weights or [main.spec.weights],
+            grid.shrinkage or [main.spec.shrinkage],
+        )
+        settings = [Setting(*one) for one in dict.fromkeys(product(ks, weights, shares))]
+        return cls(main, [_search(main, spec, ks[-1]) for spec in specs], settings)
 
     @classmethod
     def rebuild(
@@ -56,35 +60,40 @@ class GridModels:
         table: Table,
         spec: ModelSpec,
         cutoff: datetime | None,
+        joined: Mapping[str, Table],
         grid: Grid | None,
     ) -> Self:
         """The same, in another process."""
-        return cls.of(fit(table, spec, worker_backend(), Cache(), cutoff), grid)
+        return cls.of(fit(table, spec, worker_backend(), Cache(), cutoff, joined), grid)
 
     @property
     def largest_k(self) -> int:
-        return max([self.main.spec.k, *(k for k, _ in self.pairs)])
+        """That the grid names."""
+        return max((one.k or 1 for one in self.settings), default=1)
 
     def candidates(self) -> list[tuple[ModelSpec, list[str]]]:
         """Each one's spec and features."""
         return [
-            (one.fitted.spec.model_copy(update={"k": k, "weights": w}), one.fitted.summary.features)
-            for one, (k, w) in product(self.searches, self.pairs)
+            (_with(one.fitted.spec, self.main, **setting._asdict()), one.fitted.summary.features)
+            for one, setting in product(self.searches, self.settings)
         ]
 
 
 def search_specs(fitted: Fitted, grid: Grid) -> list[ModelSpec]:
-    """A spec for each combination of features, scaler and metric."""
+    """A spec for each combination of features, scaler, metric and spacing."""
     spec = fitted.spec
-    fitted.check_k(max(grid.k or [spec.k]))
+    fitted.check_k(max(grid.k or [fitted.summary.k]))
+    if fitted.history.classes is not None and any(grid.shrinkage or ()):
+        raise InvalidInputError("`shrinkage` applies to regression, not to classes; remove it.")
     sets = [
         tuple(column_name(fitted.table, spec, name) for name in names)
         for names in grid.features or [fitted.summary.features]
     ]
     scalers, metrics = grid.scaler or [spec.scaler], grid.metric or [spec.metric]
+    combinations = product(sets, scalers, metrics, grid.spacing or [spec.spacing])
     return [
-        _changed(fitted, list(features), scaler=scaler, metric=metric)
-        for features, scaler, metric in dict.fromkeys(product(sets, scalers, metrics))
+        _changed(fitted, list(features), scaler=scaler, metric=metric, spacing=spacing)
+        for features, scaler, metric, spacing in dict.fromkeys(combinations)
     ]
 
 
@@ -106,12 +115,13 @@ def _changed(fitted: Fitted, features: list[str], **changes: Any) -> ModelSpec:
     return RefitRequest(**changes).apply(spec)
 
 
-def _search(main: Fitted, spec: ModelSpec, k: int) -> Search:
+def _search(main: Fitted, spec: ModelSpec, k: int | None) -> Search:
     if spec.model_dump() == main.spec.model_dump():
         return Search(main, None)
-    fitted = fit(
-        main.table, spec.model_copy(update={"k": k}), main.backend, main.cache, main.cutoff
-    )
-    by_row = np.empty(main.table.frame.height, np.int64)
-    by_row[fitted.history.rows] = np.arange(len(fitted.history.rows))
-    return Search(fitted, by_row[main.history.rows])
+    return Search(*main.with_spec(_with(spec, main, k=k)))
+
+
+def _with(spec: ModelSpec, main: Fitted, **changes: Any) -> ModelSpec:
+    """A candidate keeps the model's method, though it names a k."""
+    method = "calibrated" if main.summary.method == "calibrated" else spec.method
+    return spec.model_copy(update={"method": method, **changes})

@@ -14,6 +14,7 @@ from lookalike.specs.times import from_micros, to_micros
 
 _WARM_UP_SHARE = 10  # a tenth of the labelled rows
 _WARM_UP_KS = 5
+_WARM_UP_ROWS = 250  # where k is learned
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +52,10 @@ def _in_order(history: History, positions: Ints) -> Ints:
 
 def _default_start(fitted: Fitted) -> int:
     """Forecasts from the first few rows say little about the model that one would run today."""
-    usable_at, k = fitted.history.usable_at, fitted.spec.k
+    usable_at, k = fitted.history.usable_at, fitted.k or 1
     count = int(usable_at.searchsorted(NEVER))
-    needed = max(count // _WARM_UP_SHARE, min(_WARM_UP_KS * k, count // 2), k)
+    enough = _WARM_UP_KS * k if fitted.k else _WARM_UP_ROWS
+    needed = max(count // _WARM_UP_SHARE, min(enough, count // 2), k)
     return int(usable_at[needed - 1])
 
 
@@ -62,7 +64,7 @@ def _nothing_to_score(fitted: Fitted, request: BacktestRequest, start: int) -> s
     first, last = (from_micros(time).isoformat() for time in (times.min(), times.max()))
     if request.start is None and start > times.max():
         return (
-            f"No labelled row comes after k={fitted.spec.k} others became usable; lower k, "
+            f"No labelled row comes after k={fitted.summary.k} others became usable; lower k, "
             "shorten the horizon or add rows."
         )
     default = "" if request.start else f" (by default {from_micros(start).isoformat()})"

@@ -8,6 +8,7 @@ import polars as pl
 
 from lookalike.arrays import Floats
 from lookalike.backtest import calibration
+from lookalike.backtest.benchmarks import is_volatility, own_forecasts
 from lookalike.backtest.chunks import chunks
 from lookalike.backtest.grid import GridModels, search_specs
 from lookalike.backtest.period import Period
@@ -21,12 +22,14 @@ from lookalike.forecast.answers import row_keys
 from lookalike.forecast.reasons import reasons
 from lookalike.frames import series
 from lookalike.report.results import Results
+from lookalike.report.words import benchmark_column
 from lookalike.runtime.runner import Runner, Shared
 from lookalike.specs.backtests import (
     BacktestRequest,
     BacktestResult,
     BacktestScores,
     Candidate,
+    Grid,
 )
 from lookalike.specs.times import from_micros
 from lookalike.stats.comparison import r2
@@ -39,7 +42,7 @@ MAX_CLASSES = 100
 
 def check(fitted: Fitted, request: BacktestRequest) -> None:
     """Raise now what is wrong with a request, so that a job need not start in order to fail."""
-    _period(fitted, request)
+    own_forecasts(fitted, request.benchmarks, _period(fitted, request).positions)
     if request.grid is not None:
         search_specs(fitted, request.grid)
 
@@ -47,8 +50,11 @@ def check(fitted: Fitted, request: BacktestRequest) -> None:
 def run(fitted: Fitted, request: BacktestRequest, runner: Runner) -> Results[BacktestResult]:
     """Forecast each stored row of the period as of its own time, and score the forecasts."""
     period, models = _period(fitted, request), GridModels.of(fitted, request.grid)
-    rebuild = partial(GridModels.rebuild, fitted.table, fitted.spec, fitted.cutoff, request.grid)
-    count = len(models.searches) * len(models.pairs)
+    rebuild = partial(
+        GridModels.rebuild, fitted.table, fitted.spec, fitted.cutoff, fitted.joined, request.grid
+    )
+    own = own_forecasts(fitted, request.benchmarks, period.positions)
+    count = len(models.searches) * len(models.settings)
     tuner = Tuner(fitted, period, count) if count else None
     early = chunks(models, period.warm_up) if tuner and len(period.warm_up) else []
     walked = runner.map(walk, Shared(models, rebuild), early + chunks(models, period.positions))
@@ -64,6 +70,12 @@ def run(fitted: Fitted, request: BacktestRequest, runner: Runner) -> Results[Bac
     del parts
     if len(record.positions) == 0:
         raise InvalidInputError(f"No row of the period got a forecast. {_why(fitted, period)}")
+    for name, values in own.items():
+        # Where the user made no forecast, neither side gains.
+        losses = Losses.of_numbers(
+            values[record.positions], fitted.history.targets[record.positions]
+        )
+        record.benchmarks[name] = losses.where(losses.answered, record.model)
     rows = _rows(fitted, record, tuner.tuned() if tuner else None)
     return Results(_result(models, period, record, tuner, rows), rows)
 
@@ -79,9 +91,9 @@ def _period(fitted: Fitted, request: BacktestRequest) -> Period:
 
 
 def _why(fitted: Fitted, period: Period) -> str:
-    k = fitted.spec.k
+    k = fitted.k
     found = find(fitted, stored(fitted, period.positions[-1:]), k)
-    return f"For the last: {reasons(found, k, found.used(k))[0]}"
+    return f"For the last: {reasons(found, k or 1, found.used(k))[0]}"
 
 
 def _rows(fitted: Fitted, record: Record, tuned: Losses | None) -> pl.DataFrame:
@@ -95,9 +107,10 @@ def _rows(fitted: Fitted, record: Record, tuned: Losses | None) -> pl.DataFrame:
     forecasts = {
         "prediction": record.model.prediction,
         "target": fitted.history.targets[record.positions],
-        "benchmark": benchmarks["mean"].prediction,
         **{
-            k: benchmarks[k].prediction for k in ("persistence", "least_squares") if k in benchmarks
+            benchmark_column(key): one.prediction
+            for key, one in benchmarks.items()
+            if key != "zero"
         },
         **({"tuned": tuned.prediction} if tuned else {}),
     }
@@ -119,13 +132,18 @@ def _result(
     fitted, positions = models.main, record.positions
     history, summary = fitted.history, fitted.summary
     times, targets = history.times[positions], history.targets[positions]
-    scorer = Scorer.of(times, history.known_at[positions], targets, record.benchmarks)
-    calibrated = _calibration(fitted, record, targets)
+    scorer = Scorer.of(
+        times, history.known_at[positions], targets, record.benchmarks, is_volatility(fitted)
+    )
+    calibrated = _calibration(fitted, record, scorer)
     scores = BacktestScores(
         **scorer.scores(record.model).model_dump(),
         **calibrated,
         **(_grid(models, scorer, tuner) if tuner else {}),
         task=summary.task,
+        method=summary.method,
+        k=summary.k,
+        trust=record.details["trust"].mean() if "trust" in record.details else None,
         target=summary.target,
         features=summary.features,
         spec=fitted.spec,
@@ -148,13 +166,11 @@ def _result(
     return BacktestResult(**dict(scores), verdict=verdict(scores))
 
 
-def _calibration(fitted: Fitted, record: Record, targets: Floats) -> dict[str, Any]:
-    classes, levels = fitted.history.classes, fitted.spec.quantiles
-    if classes is not None:
-        return {"classes": calibration.classes(record, targets, series.as_keys(classes).to_list())}
+def _calibration(fitted: Fitted, record: Record, scorer: Scorer) -> dict[str, Any]:
+    if (classes := fitted.history.classes) is None:
+        return calibration.ranges(record, scorer, fitted.spec.quantiles)
     return {
-        "coverage": calibration.coverage(record, targets, levels),
-        "band_coverage": calibration.band_coverage(record, targets, levels),
+        "classes": calibration.classes(record, scorer.targets, series.as_keys(classes).to_list())
     }
 
 
@@ -163,7 +179,7 @@ def _grid(models: GridModels, scorer: Scorer, tuner: Tuner) -> dict[str, Any]:
     order, benchmark = np.argsort(losses, kind="stable"), scorer.benchmarks["mean"].loss.sum()
     candidates = [
         Candidate(
-            **specs[i][0].model_dump(include={"k", "weights", "scaler", "metric"}),
+            **specs[i][0].model_dump(include=set(Grid.model_fields) - {"features"}),
             features=specs[i][1],
             r2_os=r2(losses[i], benchmark),
             answered=tuner.answered[i] / rows,

@@ -9,7 +9,7 @@ import numpy as np
 from lookalike.arrays import NEVER, Floats, Ints
 from lookalike.specs.backtests import Accuracy, Scores, Year
 from lookalike.stats.comparison import finite, r2
-from lookalike.stats.losses import Losses
+from lookalike.stats.losses import Losses, qlike
 from lookalike.stats.significance import diebold_mariano
 
 _MIN_PROBABILITY = 1e-3  # else one outcome that no neighbour had would make the log loss infinite
@@ -25,20 +25,28 @@ class Scorer:
     times: Ints  # (t,) distinct
     starts: Ints  # (t,) each time's first row
     overlap: int
+    of_volatility: bool
 
     @classmethod
     def of(
-        cls, times: Ints, known_at: Ints, targets: Floats, benchmarks: dict[str, Losses]
+        cls,
+        times: Ints,
+        known_at: Ints,
+        targets: Floats,
+        benchmarks: dict[str, Losses],
+        of_volatility: bool,
     ) -> Self:
         new = np.r_[True, times[1:] != times[:-1]]
         spans = (times[new].searchsorted(known_at) - (np.cumsum(new) - 1))[known_at != NEVER]
         overlap = int(np.quantile(spans, _TYPICAL, method="higher")) if len(spans) else 1
-        return cls(targets, benchmarks, times[new], np.flatnonzero(new), max(1, overlap))
+        return cls(
+            targets, benchmarks, times[new], np.flatnonzero(new), max(1, overlap), of_volatility
+        )
 
     def scores(self, losses: Losses) -> Scores:
-        pairs, sizes = self._losses(losses), np.diff(self.starts, append=len(self.targets))
+        pairs = self._losses(losses)
         tests = {
-            name: diebold_mariano(np.add.reduceat(other - own, self.starts) / sizes, self.overlap)
+            name: diebold_mariano(self.by_time(other - own), self.overlap)
             for name, (own, other) in pairs.items()
         }
         return Scores(
@@ -48,6 +56,10 @@ class Scorer:
             dm_statistic={name: test.statistic for name, test in tests.items()},
         )
 
+    def by_time(self, values: Floats) -> Floats:
+        """The mean of each time's rows."""
+        return np.add.reduceat(values, self.starts) / np.diff(self.starts, append=len(values))
+
     def accuracy(self, losses: Losses) -> Accuracy:
         values, targets = losses.prediction, self.targets
         if self.benchmarks["mean"].probability is None:
@@ -55,6 +67,7 @@ class Scorer:
                 rmse=finite(math.sqrt(losses.loss.mean())),
                 mae=finite(np.abs(values - targets).mean()),
                 hit_rate=float(np.mean((values > 0) == (targets > 0))) if values.any() else None,
+                qlike=finite(qlike(values, targets)) if self.of_volatility else None,
             )
         accuracy = float(np.mean(values == targets))
         if losses.probability is None:

@@ -4,13 +4,19 @@ from collections.abc import Iterable
 
 from lookalike.report.words import benchmark_name, joined
 from lookalike.specs.backtests import BacktestScores, Scores, Verdict
-from lookalike.stats.comparison import Standing, standing
+from lookalike.stats.comparison import LEVEL, Standing, standing
 
 # Skill is beating the constant forecasts by more than luck, and not losing to persistence: on a
 # random walk's level, nearly anything beats the mean.
 _CONSTANT = ("mean", "zero")
 _NAIVE = (*_CONSTANT, "persistence")
 _LUCKY_T = 2
+_EXACT = 0.01  # of the best naive benchmark's RMSE; rounded cells leave a little error
+_LEAK = "A leak, not skill: the features give the target away."
+_LEAK_ADVICE = (
+    "A straight line through the features fits the outcomes almost exactly, as no market allows. "
+    "Look for a feature that was computed from the target or from later data, and lag or remove it."
+)
 
 
 def has_skill(scores: Scores) -> bool:
@@ -19,15 +25,21 @@ def has_skill(scores: Scores) -> bool:
 
 
 def verdict(result: BacktestScores) -> Verdict:
+    if _leaks(result):
+        return Verdict(skill=False, leak=True, headline=_LEAK, findings=[_LEAK_ADVICE])
+    ranges = _ranges(result)
     findings = [
         _against_the_mean(result),
         *_against_the_rest(result),
+        *([ranges] if ranges else []),
         *_calibration(result),
         *_ranking(result),
         *_tuning(result),
         *_gaps(result),
     ]
-    return Verdict(skill=has_skill(result), headline=_headline(result), findings=findings)
+    return Verdict(
+        skill=has_skill(result), headline=_headline(result), findings=findings, range=ranges
+    )
 
 
 def _with(scores: Scores, *standings: Standing) -> list[str]:
@@ -89,18 +101,45 @@ def _against_the_rest(result: BacktestScores) -> Iterable[str]:
     yield f"It {'; it '.join(parts)}."
 
 
+def _leaks(result: BacktestScores) -> bool:
+    line = result.benchmarks.get("least_squares")
+    if line is None or line.rmse is None:
+        return False
+    return line.rmse < _EXACT * min(result.benchmarks[key].rmse or 0 for key in _NAIVE)
+
+
+def _ranges(result: BacktestScores) -> str | None:
+    """Its own verdict: a range can hold though the mean has no skill."""
+    tests, levels = result.coverage_p_value, result.spec.quantiles
+    if not tests or not result.coverage:
+        return None
+    low, plain = str(min(levels)), result.method == "plain"
+    said = f"{result.coverage[low]:.1%} fell at or below the {100 * min(levels):.4g}% quantile"
+    if result.band_coverage is None:
+        said = f"Of the outcomes, {said}"
+    else:
+        width = f"{100 * (max(levels) - min(levels)):.4g}%"
+        name = f"The analogues' {width} spread" if plain else f"Its {width} range"
+        said = f"{name} held {result.band_coverage:.1%} of the outcomes, and {said}"
+    p_values = [p for key in (low, "band") if (p := tests.get(key)) is not None]
+    if not p_values:
+        return f"{said}; the period is too short to test that."
+    p_value = min(1.0, len(p_values) * min(p_values))  # Bonferroni's correction
+    how = "further off than luck would give" if p_value < LEVEL else "as stated, within luck"
+    return f"{said}: {how} ({_p(p_value)})."
+
+
 def _calibration(result: BacktestScores) -> Iterable[str]:
-    if result.band_coverage is not None:
-        width = max(result.spec.quantiles) - min(result.spec.quantiles)
-        yield f"Its {100 * width:.4g}% band held {result.band_coverage:.1%} of the outcomes."
+    if result.trust is not None:
+        yield f"Its trust in the analogues, over the baseline, averaged {result.trust:.0%}."
     if result.accuracy is not None:
         yield (
             f"It named the right class {result.accuracy:.1%} of the time, and the majority class "
             f"was right {result.benchmarks['majority'].accuracy:.1%}."
         )
-    if result.effective_k < result.spec.k / 2:
+    if result.method == "plain" and result.effective_k < result.k / 2:
         yield (
-            f"Its {result.spec.k} neighbours were worth {result.effective_k:.1f} independent ones "
+            f"Its {result.k} neighbours were worth {result.effective_k:.1f} independent ones "
             "on average, since their labels overlap or their weights differ."
         )
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from lookalike import forecast
 from lookalike.arrays import Floats, Ints, Mask
+from lookalike.backtest import benchmarks
 from lookalike.backtest.grid import GridModels
-from lookalike.forecast import Neighborhoods, baselines, least_squares
+from lookalike.forecast import Neighborhoods
 from lookalike.forecast.estimators import Votes
 from lookalike.forecast.history import History
-from lookalike.forecast.prediction import estimate, weighted
+from lookalike.forecast.prediction import estimate
 from lookalike.frames import series
 from lookalike.stats.losses import Losses
 
@@ -55,8 +56,8 @@ def walk(models: GridModels, positions: Ints) -> tuple[Record, list[Losses]]:
     """The model's record on these rows, and each candidate's losses on the same rows."""
     main = models.main
     serves_grid = any(search.positions is None for search in models.searches)
-    k = models.largest_k if serves_grid else main.spec.k
-    found = forecast.find(main, forecast.stored(main, positions), k)
+    wider = models.largest_k if serves_grid else 1
+    found = forecast.find(main, forecast.stored(main, positions), main.k, wider)
     record = _record(found, positions)
     answered = record.model.answered
     candidates = _candidates(models, found, positions)
@@ -67,17 +68,18 @@ def walk(models: GridModels, positions: Ints) -> tuple[Record, list[Losses]]:
 
 def _record(found: Neighborhoods, positions: Ints) -> Record:
     fitted, history = found.fitted, found.fitted.history
-    made, targets = forecast.forecasts(found, fitted.spec.k), history.targets[positions]
-    latest, details = baselines.latest_labels(fitted, positions), made.details
+    made, targets = forecast.forecasts(found, fitted.k), history.targets[positions]
+    details = made.details
     if isinstance(made.prediction, Votes):
         assert history.classes is not None
-        benchmarks = _class_benchmarks(found, len(history.classes), targets, latest)
+        others = benchmarks.of_classes(found, positions, len(history.classes))
         names = [f"probability_{name}" for name in series.as_keys(history.classes)]
         details = dict(zip(names, made.prediction.by_class(len(names)).T, strict=True)) | details
     else:
-        benchmarks = _number_benchmarks(found, targets, latest)
+        numbers = benchmarks.of_numbers(found, positions)
+        others = {name: Losses.of_numbers(values, targets) for name, values in numbers.items()}
     model = _losses(made.prediction, history, targets)
-    return Record(positions, found.ranges.cutoffs, model, benchmarks, details, found.device)
+    return Record(positions, found.ranges.cutoffs, model, others, details, found.device)
 
 
 def _losses(prediction: Floats | Votes, history: History, targets: Floats) -> Losses:
@@ -87,31 +89,6 @@ def _losses(prediction: Floats | Votes, history: History, targets: Floats) -> Lo
     return Losses.of_shares(prediction.winners, prediction.by_class(len(history.classes)), targets)
 
 
-def _number_benchmarks(found: Neighborhoods, targets: Floats, latest: Floats) -> dict[str, Losses]:
-    mean = baselines.mean_targets(found)
-    benchmarks = {
-        "mean": mean,
-        "zero": np.zeros(len(mean)),
-        "persistence": np.where(np.isnan(latest), mean, latest),
-    }
-    if len(found.fitted.summary.features) <= least_squares.MAX_FEATURES:
-        benchmarks["least_squares"] = least_squares.least_squares(found)
-    return {name: Losses.of_numbers(values, targets) for name, values in benchmarks.items()}
-
-
-def _class_benchmarks(
-    found: Neighborhoods, classes: int, targets: Floats, latest: Floats
-) -> dict[str, Losses]:
-    rates = baselines.base_rates(found, classes)
-    mean = Losses.of_shares(rates.argmax(axis=1), rates, targets)
-    latest = np.where(np.isnan(latest), mean.prediction, latest)
-    return {
-        "mean": mean,
-        "majority": Losses.of_choices(mean.prediction, targets),
-        "persistence": Losses.of_choices(latest, targets),
-    }
-
-
 def _candidates(models: GridModels, own: Neighborhoods, positions: Ints) -> list[Losses]:
     history, losses = models.main.history, []
     targets = history.targets[positions]
@@ -119,7 +96,7 @@ def _candidates(models: GridModels, own: Neighborhoods, positions: Ints) -> list
         found = own
         if search.positions is not None:
             batch = forecast.stored(search.fitted, search.positions[positions])
-            found = forecast.find(search.fitted, batch, max(k for k, _ in models.pairs))
-        predictions = (estimate(found, weighted(found, *pair)) for pair in models.pairs)
+            found = forecast.find(search.fitted, batch, models.settings[-1].k)
+        predictions = (estimate(found, setting) for setting in models.settings)
         losses += [_losses(prediction, history, targets) for prediction in predictions]
     return losses

@@ -4,7 +4,14 @@
 stored rows, `find` searches once, and `forecasts` reads any prefix of that search.
 """
 
-from lookalike.forecast.answers import Answer, neighbors, predict, predict_with_neighbors
+from lookalike.forecast.answers import (
+    Answer,
+    Prepared,
+    neighbors,
+    predict,
+    predict_with_neighbors,
+    prepare,
+)
 from lookalike.forecast.fitting import Fitted, fit
 from lookalike.forecast.neighborhoods import Neighborhoods, find, stored
 from lookalike.forecast.prediction import forecasts
@@ -15,6 +22,7 @@ __all__ = [
     "AsOf",
     "Fitted",
     "Neighborhoods",
+    "Prepared",
     "Queries",
     "find",
     "fit",
@@ -22,5 +30,6 @@ __all__ = [
     "neighbors",
     "predict",
     "predict_with_neighbors",
+    "prepare",
     "stored",
 ]

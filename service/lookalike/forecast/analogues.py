@@ -28,8 +28,8 @@ _SAMPLE = 10_000  # the most rows behind a percentile
 
 def analogues(fitted: Fitted, request: AnaloguesRequest, version: int) -> Analogues:
     """The forecast and neighbours are those of `predict` and `neighbors` for that state."""
-    k, history = request.k or fitted.spec.k, fitted.history
-    if k > MAX_ANALOGUES:
+    k, history = request.k or fitted.k, fitted.history
+    if k and k > MAX_ANALOGUES:
         raise TooLargeError(f"At most {MAX_ANALOGUES:,} analogues are listed; give a lower k.")
     query = _position(fitted, request)
     found = find(fitted, stored(fitted, query), k)

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -13,11 +13,11 @@ from lookalike.forecast.estimators import Votes
 from lookalike.forecast.fitting import Fitted
 from lookalike.forecast.history import History
 from lookalike.forecast.neighborhoods import Neighborhoods, QueryBatch, find, stored
-from lookalike.forecast.prediction import forecasts, weighted
+from lookalike.forecast.prediction import chosen, forecasts
 from lookalike.forecast.queries import AsOf, Queries, latest, sent
-from lookalike.forecast.reasons import reasons
+from lookalike.forecast.reasons import cautions, reasons
 from lookalike.frames import series
-from lookalike.specs.models import MAX_LISTED, MAX_NEIGHBORS
+from lookalike.specs.models import MAX_LISTED, MAX_NEIGHBORS, check_levels, resolves
 
 _NEIGHBORS_AT_ONCE = 2**22
 _NONE_IGNORED = pl.Series("ignored_features", [[]], pl.List(pl.String))
@@ -45,40 +45,75 @@ class Answer:
         return [b"[%b]" % line for line in out.getvalue().split(b"\n")[:-1]]
 
 
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """Checked queries, to be answered at once or a slice at a time."""
+
+    fitted: Fitted
+    batch: QueryBatch
+    keys: list[pl.Series]
+    k: int | None  # None if it is learned, up to `fitted.summary.k`
+    describe: Callable[[Neighborhoods, int | None], list[pl.Series]]
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    def answer(self, part: slice | None = None) -> Answer:
+        if part is None:
+            return _answer(self.fitted, self.batch, self.keys, self.k, self.describe)
+        keys = [key[part] for key in self.keys]
+        return _answer(self.fitted, self.batch[part], keys, self.k, self.describe)
+
+
+def prepare(
+    fitted: Fitted,
+    queries: Queries | None = None,
+    as_of: AsOf | None = None,
+    k: int | None = None,
+    *,
+    listed: bool = False,
+) -> Prepared:
+    """`listed` asks for the neighbours in place of the forecasts."""
+    batch, keys = _ask(fitted, queries, as_of)
+    if listed:
+        return Prepared(fitted, batch, keys, _listable_k(fitted, batch, k), _neighborhoods)
+    k, levels = _checked_k(fitted, batch, k), fitted.spec.quantiles
+    if k and fitted.summary.method == "plain" and resolves(levels, fitted.summary.k):
+        check_levels(levels, k)
+    return Prepared(fitted, batch, keys, k, _forecasts)
+
+
 def predict(
     fitted: Fitted, queries: Queries | None = None, as_of: AsOf | None = None, k: int | None = None
 ) -> Answer:
     """Forecast each query, or else the states stored at the latest time up to `as_of`."""
-    batch, keys = _ask(fitted, queries, as_of)
-    return _answer(fitted, batch, keys, _checked_k(fitted, batch, k), _forecasts)
+    return prepare(fitted, queries, as_of, k).answer()
 
 
 def neighbors(
     fitted: Fitted, queries: Queries | None = None, as_of: AsOf | None = None, k: int | None = None
 ) -> Answer:
     """The rows behind the forecasts that `predict` gives for the same arguments."""
-    batch, keys = _ask(fitted, queries, as_of)
-    return _answer(fitted, batch, keys, _listable_k(fitted, batch, k), _neighborhoods)
+    return prepare(fitted, queries, as_of, k, listed=True).answer()
 
 
 def predict_with_neighbors(
     fitted: Fitted, queries: Queries | None = None, as_of: AsOf | None = None, k: int | None = None
 ) -> Answer:
     """The columns of `predict`, then `neighbors`, from one search."""
-    batch, keys = _ask(fitted, queries, as_of)
-    return _answer(fitted, batch, keys, _listable_k(fitted, batch, k), explained)
+    return replace(prepare(fitted, queries, as_of, k, listed=True), describe=explained).answer()
 
 
-def explained(found: Neighborhoods, k: int) -> list[pl.Series]:
+def explained(found: Neighborhoods, k: int | None) -> list[pl.Series]:
     """A search's forecasts with their neighbours."""
     return [*_forecasts(found, k), _listed(found, k)]
 
 
-def _listable_k(fitted: Fitted, batch: QueryBatch, k: int | None) -> int:
+def _listable_k(fitted: Fitted, batch: QueryBatch, k: int | None) -> int | None:
     k = _checked_k(fitted, batch, k)
-    if len(batch) * k > MAX_LISTED:
+    if len(batch) * (most := k or fitted.summary.k) > MAX_LISTED:
         raise TooLargeError(
-            f"{len(batch):,} queries at k={k} would list more than {MAX_LISTED:,} neighbours; "
+            f"{len(batch):,} queries at k={most} would list more than {MAX_LISTED:,} neighbours; "
             "send fewer queries at a time."
         )
     return k
@@ -94,9 +129,9 @@ def _ask(
     return stored(fitted, positions), row_keys(fitted, positions)
 
 
-def _checked_k(fitted: Fitted, batch: QueryBatch, k: int | None) -> int:
+def _checked_k(fitted: Fitted, batch: QueryBatch, k: int | None) -> int | None:
     if k is None:
-        return fitted.spec.k
+        return fitted.k
     if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 1 <= k <= MAX_NEIGHBORS:
         raise InvalidInputError(f"k must be a whole number from 1 to {MAX_NEIGHBORS:,}, not {k!r}.")
     if (batch.as_of == NEVER).any():
@@ -108,11 +143,11 @@ def _answer(
     fitted: Fitted,
     batch: QueryBatch,
     keys: list[pl.Series],
-    k: int,
-    describe: Callable[[Neighborhoods, int], list[pl.Series]],
+    k: int | None,
+    describe: Callable[[Neighborhoods, int | None], list[pl.Series]],
 ) -> Answer:
     frames, device = [], "cpu"
-    step = max(1, _NEIGHBORS_AT_ONCE // min(k, fitted.history.count))
+    step = max(1, _NEIGHBORS_AT_ONCE // min(k or fitted.summary.k, fitted.history.count))
     for start in range(0, max(1, len(batch)), step):
         found = find(fitted, batch[start : start + step], k)
         columns = describe(found, k)
@@ -121,23 +156,29 @@ def _answer(
     return Answer(frames[0] if len(frames) == 1 else pl.concat(frames), device)
 
 
-def _context(found: Neighborhoods, k: int) -> list[pl.Series]:
+def _context(found: Neighborhoods, k: int | None) -> list[pl.Series]:
     cutoffs = series.times("cutoff", found.ranges.cutoffs)
-    return [cutoffs, _ignored(found), reasons(found, k, found.used(k))]
+    return [cutoffs, _ignored(found), reasons(found, k or 1, found.used(k))]
 
 
-def _forecasts(found: Neighborhoods, k: int) -> list[pl.Series]:
+def _forecasts(found: Neighborhoods, k: int | None) -> list[pl.Series]:
     made, classes = forecasts(found, k), found.fitted.history.classes
     details, answered = dict(made.details), made.k_used > 0
     if isinstance(made.prediction, Votes):
         assert classes is not None
         columns = _votes(made.prediction, classes, answered)
+        columns += [_shares(name, one, classes, answered) for name, one in made.votes.items()]
     else:
         columns = [
             series.numbers("prediction", made.prediction),
             series.numbers("std", details.pop("std")),
             series.only(_by_level("quantiles", "quantile_", details), answered),
         ]
+        if any(name.startswith("shortfall_") for name in details):
+            shortfalls = _by_level("expected_shortfall", "shortfall_", details)
+            columns.append(series.only(shortfalls, answered))
+    if made.outcomes is not None:
+        columns.append(cautions(made.outcomes))
     others = (series.numbers(name, values) for name, values in details.items())
     return [*columns, pl.Series("k_used", made.k_used), *others, *_context(found, k)]
 
@@ -150,30 +191,32 @@ def _by_level(name: str, prefix: str, details: dict[str, Floats]) -> pl.Series:
 
 
 def _votes(votes: Votes, classes: pl.Series, answered: Mask) -> list[pl.Series]:
-    listed = votes.shares > 0
-    names = series.pick(series.as_keys(classes), votes.classes[listed])
-    shares = series.maps("probabilities", listed.sum(axis=1), names, votes.shares[listed])
     return [
         series.pick(classes, votes.winners).alias("prediction"),
-        series.only(shares, answered),
+        _shares("probabilities", votes, classes, answered),
         series.only(pl.Series("tie", votes.ties), answered),
     ]
 
 
-def _neighborhoods(found: Neighborhoods, k: int) -> list[pl.Series]:
+def _shares(name: str, votes: Votes, classes: pl.Series, answered: Mask) -> pl.Series:
+    listed = votes.shares > 0
+    keys = series.pick(series.as_keys(classes), votes.classes[listed])
+    return series.only(series.maps(name, listed.sum(axis=1), keys, votes.shares[listed]), answered)
+
+
+def _neighborhoods(found: Neighborhoods, k: int | None) -> list[pl.Series]:
     return [_listed(found, k), *_context(found, k)]
 
 
-def _listed(found: Neighborhoods, k: int) -> pl.Series:
-    fitted, used = found.fitted, found.used(k)
-    near = weighted(found, k, fitted.spec.weights)
+def _listed(found: Neighborhoods, k: int | None) -> pl.Series:
+    fitted, (near, used) = found.fitted, chosen(found, k)
     listed = np.arange(near.positions.shape[1]) < used[:, None]
     positions = near.positions[listed]
     fields = [
         pl.Series("row", fitted.history.rows[positions]),
         *row_keys(fitted, positions),
-        pl.Series("distance", found.distances[:, :k][listed]),
-        pl.Series("weight", near.weights[listed] / near.weights.sum(axis=1).repeat(used)),
+        pl.Series("distance", found.distances[:, : listed.shape[1]][listed]),
+        pl.Series("weight", near.weights[listed] / _totals(near.weights, k).repeat(used)),
         labels(fitted.history, positions).alias("target"),
     ]
     return series.lists("neighbors", used, pl.DataFrame(fields).to_struct())
@@ -207,3 +250,8 @@ def _ignored(found: Neighborhoods) -> pl.Series:
     ignored = ignored[found.fold_ids]
     names = series.pick(pl.Series(features, dtype=pl.String), ignored.nonzero()[1])
     return series.lists("ignored_features", ignored.sum(axis=1), names)
+
+
+def _totals(weights: Floats, k: int | None) -> Floats:
+    """Where k is learned the padding varies with the batch, and must not change the rounding."""
+    return np.asarray(weights.sum(axis=1) if k else weights.cumsum(axis=1)[:, -1])

@@ -1,5 +1,6 @@
 """Forecasts that use no features: the historical mean, base rates and the latest known label."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -41,11 +42,14 @@ class RunningTotals:
 
 def mean_targets(found: Neighborhoods) -> Floats:
     """The mean target over each query's range."""
+    return range_means(found, "targets", lambda: found.fitted.history.targets)
+
+
+def range_means(found: Neighborhoods, name: str, values: Callable[[], Floats]) -> Floats:
+    """The mean over each query's range of values by position, which `name` stands for."""
     fitted = found.fitted
-    totals = fitted.cache.get(
-        (fitted.token, "totals"), lambda: RunningTotals.of(fitted, fitted.history.targets)
-    )
-    return totals.means(found)
+    key = (fitted.token, "totals", name)
+    return fitted.cache.get(key, lambda: RunningTotals.of(fitted, values())).means(found)
 
 
 def latest_labels(fitted: Fitted, positions: Ints) -> Floats:

@@ -9,18 +9,21 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from lookalike.tables.table import find
 from lookalike.arrays import NEVER, Floats, Ints
 from lookalike.errors import InvalidInputError, quoted
-from lookalike.features import states
+from lookalike.features import states, volatility
 from lookalike.features.columns import by_feature, distinct_features, encode, finite_or_nan, numeric
 from lookalike.features.timeline import Timeline, take
+from lookalike.forecast.units import Scaled
 from lookalike.runtime import threads
-from lookalike.specs.models import ModelSpec
+from lookalike.specs.models import Method, ModelSpec
 from lookalike.specs.times import Span
 from lookalike.tables import Table
 from lookalike.tables.spans import shift
 from lookalike.tables.table import TIME, describe_key
 
+_FIRST_TIMES = 8  # tell the bars' length, long before any forecast
 _NEED_TIME = ("states", "label_time", "horizon", "target_timing", "lags", "embargo", "window")
 
 
@@ -48,8 +51,15 @@ class Columns:
             self._check_timing()
             self._check_no_outcome_is_read()
 
+    @property
+    def method(self) -> Method:
+        learns = self.table.time is not None and self.spec.k is None and not self.spec.episodes
+        return self.spec.method or ("calibrated" if learns else "plain")
+
     @cached_property
     def feature_names(self) -> list[str]:
+        if self.spec.features is None and self.method == "calibrated":
+            return volatility.default_features(self.timeline.clock[:_FIRST_TIMES])
         if self.spec.features is None:
             return states.default_features(bool(self.spec.states and self.spec.states.volume))
         return distinct_features([self._resolve(name) for name in self.spec.features])
@@ -88,6 +98,22 @@ class Columns:
         if self.spec.target_timing == "trailing" and horizon is not None:
             values = take(values, self._rows_later(horizon))
         return Labels(values, self._known_at(), classes)
+
+    def units(self) -> Floats | None:
+        """Each row's volatility, if the model keeps its outcomes in that unit."""
+        name = self.target_name
+        scalable = self._derived(name) and name in ("forward_return", "forward_volatility")
+        if not scalable or self.method == "plain" or self.spec.task == "classification":
+            return None
+        return np.exp(self._state(volatility.UNIT))
+
+    def scaled(self, units: Floats, targets: Floats, rows: Ints) -> Scaled:
+        """Of these rows."""
+        assert isinstance(self.spec.horizon, int)
+        if self.target_name == "forward_volatility":
+            return Scaled.of(units[rows], targets[rows], None, self.spec.horizon)
+        volatilities = self._numbers("forward_volatility", "target")[rows]
+        return Scaled.of(units[rows], volatilities, targets[rows], self.spec.horizon)
 
     def _target(self) -> tuple[Floats, pl.Series | None]:
         name, task = self.target_name, self.spec.task
@@ -142,7 +168,7 @@ class Columns:
         return rows
 
     def _derived(self, name: str) -> bool:
-        return _is_derived(self.spec, name)
+        return _is_derived(self.table, self.spec, name)
 
     def _resolve(self, name: str) -> str:
         return column_name(self.table, self.spec, name)
@@ -150,11 +176,17 @@ class Columns:
     def _numbers(self, name: str, role: str) -> Floats:
         if not self._derived(name):
             return self._stored_numbers(name, role)
+        if volatility.is_feature(name):
+            return self._state(name)
         if name not in states.TARGETS:
             return self.timeline.by_row(self._bars.feature(name))
         if not isinstance(self.spec.horizon, int):
             raise InvalidInputError(f"{name} needs `horizon` as a number of bars, such as 21.")
         return self.timeline.by_row(self._bars.target(name, self.spec.horizon))
+
+    def _state(self, name: str) -> Floats:
+        with np.errstate(all="ignore"):
+            return self.timeline.by_row(self._moves.feature(name))
 
     def _stored_numbers(self, name: str, role: str) -> Floats:
         return numeric(self.table, name, f"A {role}").to_numpy()
@@ -171,6 +203,21 @@ class Columns:
         )
 
     @cached_property
+    def _moves(self) -> volatility.Moves:
+        chosen, order, ranges = self.spec.states, self.timeline.by_entity, None
+        assert chosen is not None
+        if chosen.high and chosen.low:
+            high, low = (self._stored_numbers(name, "price") for name in (chosen.high, chosen.low))
+            ranges = np.log(high / np.where(low > 0, low, np.nan))[order]
+        return volatility.Moves(
+            np.log1p(self._bars.feature("return_1")),
+            ranges,
+            self._bars.age,
+            self.timeline.ordered_times,
+            self.spec.horizon if isinstance(self.spec.horizon, int) else 1,
+        )
+
+    @cached_property
     def _lags(self) -> dict[str, int | Span]:
         return by_feature(self.spec.lags, self.feature_names, "`lags`")
 
@@ -178,6 +225,7 @@ class Columns:
         spec = self.spec
         given = [name for name in (*_NEED_TIME, "spacing", "episodes") if getattr(spec, name)]
         given += ["refit_every"] * (spec.refit_every != "auto")
+        given += ["method"] * (self.method != "plain")
         if given:
             raise InvalidInputError(
                 f"`{given[0]}` needs a dataset with a time column; remove it, or create the "
@@ -232,8 +280,14 @@ def _as_classes(values: Floats) -> pl.Series:
 
 def column_name(table: Table, spec: ModelSpec, name: str) -> str:
     """A derived column's name, or else the stored spelling."""
-    return name if _is_derived(spec, name) else table.resolve(name)
+    return name if _is_derived(table, spec, name) else table.resolve(name)
 
 
-def _is_derived(spec: ModelSpec, name: str) -> bool:
-    return spec.states is not None and (states.is_feature(name) or name in states.TARGETS)
+def _is_derived(table: Table, spec: ModelSpec, name: str) -> bool:
+    """A user who names one of the scale-free states may well have a column of that name."""
+    if spec.states is None:
+        return False
+    if volatility.is_feature(name):
+        by_default = spec.features is None and name != spec.target
+        return by_default or find(name, table.frame.columns) is None
+    return states.is_feature(name) or name in states.TARGETS

@@ -7,6 +7,7 @@ from itertools import compress
 
 import numpy as np
 
+from lookalike.arrays import Floats
 from lookalike.arrays import Ints
 from lookalike.errors import InvalidInputError
 from lookalike.features.distance import Distance
@@ -15,14 +16,18 @@ from lookalike.features.moments import Blocks, Moments
 from lookalike.features.timeline import Timeline
 from lookalike.forecast.columns import Columns
 from lookalike.forecast.history import History, arrange
+from lookalike.forecast.periods import Periods
 from lookalike.forecast.schedule import Schedule
 from lookalike.report import settings
 from lookalike.report.units import Cadence
 from lookalike.runtime.cache import Cache
 from lookalike.search import Backend, Index
-from lookalike.specs.models import FitSummary, ModelSpec
+from lookalike.specs.distance import DistanceFields
+from lookalike.specs.models import PLAIN_K, FitSummary, ModelSpec, check_levels
 from lookalike.specs.times import to_micros
 from lookalike.tables import Table
+
+_UNSCALED = dict(DistanceFields(scaler="none"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +45,7 @@ class Fitted:
     timed: bool
     history: History
     schedule: Schedule
+    periods: Periods
     distance: Distance
     blocks: Blocks
     live: Moments
@@ -50,10 +56,28 @@ class Fitted:
     token: object = field(default_factory=object)
 
     @property
+    def k(self) -> int | None:
+        """None if it is learned."""
+        return self.spec.k if self.summary.method == "calibrated" else self.summary.k
+
+    @property
     def nbytes(self) -> int:
         packed = 0 if self.shared is None else self.shared.nbytes
         table = int(self.table.frame.estimated_size())
         return table + self.history.nbytes + self.blocks.summaries.nbytes + packed
+
+    def with_spec(self, spec: ModelSpec) -> tuple["Fitted", Ints]:
+        """Another fit of the same rows, and its position for each of this one's."""
+        other = fit(self.table, spec, self.backend, self.cache, self.cutoff, self.joined)
+        by_row = np.empty(self.table.frame.height, np.int64)
+        by_row[other.history.rows] = np.arange(len(other.history.rows))
+        return other, by_row[self.history.rows]
+
+    def read(self, names: list[str]) -> Floats:
+        """(positions, names): stored or derived columns, unscaled, with NaN if missing."""
+        chosen = {"features": names, "lags": {}, "missing": "median", "method": "plain", "k": 1}
+        other, positions = self.with_spec(self.spec.model_copy(update=chosen | _UNSCALED))
+        return other.history.values[positions]
 
     def check_k(self, k: int) -> None:
         """Refuse a k that the live fold cannot supply."""
@@ -102,7 +126,15 @@ def fit(
     shared = None
     if distance.diagonal and not (fills and history.missing):
         shared = Pool(layout, Index(layout.arrange(history.values), distance.metric.norm, backend))
+    periods, k = Periods(history), spec.k or PLAIN_K
+    if columns.method == "calibrated" and spec.k is None:
+        lo, hi = np.array(schedule.live)[:, None]
+        k = int(periods.widest(lo, hi, spec.spacing)[0])
+    elif spec.method is None and spec.k is None:
+        check_levels(spec.quantiles, k)
     summary = FitSummary(
+        method=columns.method,
+        k=k,
         features=features,
         target=columns.target_name,
         task="regression" if history.classes is None else "classification",
@@ -126,6 +158,7 @@ def fit(
         timed=table.time is not None,
         history=history,
         schedule=schedule,
+        periods=periods,
         distance=distance,
         blocks=blocks,
         live=live,
@@ -134,7 +167,7 @@ def fit(
         backend=backend,
         cache=cache,
     )
-    fitted.check_k(spec.k)
+    fitted.check_k(k)
     return fitted
 
 
@@ -164,8 +197,9 @@ def _check_table(table: Table, spec: ModelSpec, cutoff: datetime | None) -> None
 
 def _check_history(history: History, spec: ModelSpec) -> None:
     if history.count == 0:
+        needs = f"k={spec.k} needs {spec.k}" if spec.k else "A model needs"
         raise InvalidInputError(
-            f"k={spec.k} needs {spec.k} labelled rows, but of {len(history.rows)} rows "
+            f"{needs} labelled rows, but of {len(history.rows)} rows "
             f"{len(history.rows) - history.dropped} have no known label and {history.dropped} "
             "lack a feature; add rows, or check the target, horizon and cutoff."
         )

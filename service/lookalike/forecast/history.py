@@ -10,6 +10,7 @@ from lookalike.errors import InvalidInputError, quoted
 from lookalike.features.columns import encode
 from lookalike.features.sections import RankedSections
 from lookalike.forecast.columns import Columns
+from lookalike.forecast.units import Scaled
 from lookalike.runtime import threads
 from lookalike.specs.times import Span
 from lookalike.tables.spans import shift
@@ -39,6 +40,7 @@ class History:
     sections: RankedSections | None
     missing: dict[str, int]  # labelled rows that lack each feature
     dropped: int
+    scaled: Scaled | None
 
     @property
     def count(self) -> int:
@@ -62,6 +64,9 @@ def arrange(columns: Columns, cutoff: int | None) -> History:
     labelled = ~np.isnan(targets)
     complete, missing = _complete(features, labelled)
     kept = labelled if spec.missing == "median" else complete
+    units = columns.units()
+    if units is not None:
+        kept = kept & ~np.isnan(units)
     if spec.missing is None:
         _refuse_to_drop_most(missing, int(kept.sum()), int(labelled.sum()))
 
@@ -90,6 +95,7 @@ def arrange(columns: Columns, cutoff: int | None) -> History:
         sections=sections,
         missing=missing,
         dropped=int(labelled.sum()) - len(pool),
+        scaled=None if units is None else columns.scaled(units, targets, rows),
     )
 
 

@@ -34,6 +34,11 @@ class _Lines:
     def nbytes(self) -> int:
         return self.means.nbytes + self.slopes.nbytes
 
+    def at(self, values: Floats, ids: Ints) -> Floats:
+        """Each row of values on its own line."""
+        gaps = values - self.means[ids, :-1]
+        return np.asarray(self.means[ids, -1] + np.einsum("ij,ij->i", gaps, self.slopes[ids]))
+
 
 @dataclass(frozen=True, eq=False)
 class _Blocks:
@@ -83,9 +88,21 @@ def least_squares(found: Neighborhoods) -> Floats:
             lambda: _Blocks.of(history.values[: history.count], history.targets),
         )
         lines = blocks.lines(folds.lo, folds.hi)
-    values -= lines.means[ids, :-1]
-    out[served] = lines.means[ids, -1] + np.einsum("ij,ij->i", values, lines.slopes[ids])
+    out[served] = lines.at(values, ids)
     return out
+
+
+def on_columns(found: Neighborhoods, name: str, values: Floats, positions: Ints) -> Floats:
+    """The same for stored rows, on other columns: (all positions, any), with none missing."""
+    fitted, folds, ids = found.fitted, found.folds, found.fold_ids
+    if len(folds.lo) == 0:
+        return np.full(len(ids), np.nan)
+    history = fitted.history
+    blocks = fitted.cache.get(
+        (fitted.token, "scatter", name),
+        lambda: _Blocks.of(np.ascontiguousarray(values[: history.count]), history.targets),
+    )
+    return np.where(ids >= 0, blocks.lines(folds.lo, folds.hi).at(values[positions], ids), np.nan)
 
 
 def _filled_line(folds: Folds, fold: int) -> _Lines:

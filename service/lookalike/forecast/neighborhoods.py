@@ -11,6 +11,7 @@ from lookalike.forecast.folds import FoldQueries, Folds
 from lookalike.forecast.schedule import Ranges
 from lookalike.forecast.spacing import spaced
 from lookalike.search import Neighbors
+from lookalike.specs.models import PLAIN_K
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,12 +21,14 @@ class QueryBatch:
     values: Floats  # (m, d), as in `History.values`
     as_of: Ints  # `NEVER` for the live fold
     groups: Ints  # under `within`, places in `History.group_names` or -1; otherwise 0
+    units: Floats | None = None  # as in `Scaled`; None for vectors that were sent
 
     def __len__(self) -> int:
         return len(self.as_of)
 
     def __getitem__(self, part: slice) -> "QueryBatch":
-        return QueryBatch(self.values[part], self.as_of[part], self.groups[part])
+        units = None if self.units is None else self.units[part]
+        return QueryBatch(self.values[part], self.as_of[part], self.groups[part], units)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +44,20 @@ class Neighborhoods:
     distances: Floats  # (m, k); infinite past `counts`
     counts: Ints  # (m,)
     device: str
+    widest: Ints | None  # (m,), where k is learned: the most neighbours that the fold allows
 
-    def used(self, k: int) -> Ints:
-        """How many of its first k neighbours make each forecast: 0 if there is none."""
+    def used(self, k: int | None) -> Ints:
+        """How many of its first k neighbours make each forecast: 0 if there is none.
+
+        Where k is learned, how many it may take.
+        """
+        limit = self.fitted.spec.max_distance
+        if k is None:
+            assert self.widest is not None
+            within = self.distances < np.inf if limit is None else self.distances <= limit
+            return np.asarray(np.minimum(self.widest, within.sum(axis=1)))
         if k > self.distances.shape[1]:
             return np.zeros(len(self.counts), np.int64)
-        limit = self.fitted.spec.max_distance
         if limit is None:
             return np.where(self.distances[:, k - 1] < np.inf, k, 0)
         return np.where(self.counts >= k, (self.distances[:, :k] <= limit).sum(axis=1), 0)
@@ -57,15 +68,16 @@ def stored(fitted: Fitted, positions: Ints) -> QueryBatch:
     history = fitted.history
     groups = np.zeros(len(positions)) if history.groups is None else history.groups[positions]
     values = history.values.take(positions, axis=0)
-    return QueryBatch(values, history.times[positions], groups.astype(np.int64))
+    units = None if history.scaled is None else history.scaled.units[positions]
+    return QueryBatch(values, history.times[positions], groups.astype(np.int64), units)
 
 
-def find(fitted: Fitted, batch: QueryBatch, k: int) -> Neighborhoods:
+def find(fitted: Fitted, batch: QueryBatch, k: int | None, at_least: int = 1) -> Neighborhoods:
     """Up to k neighbours of each query, among the rows usable as of its time.
 
+    With no k, as many as a calibrated forecast may take, and `at_least` that many.
     Memory grows with `len(batch) * k`, so pass a long batch in parts.
     """
-    k = min(k, fitted.history.count)
     ranges = fitted.schedule.locate(batch.as_of)
     searchable = ranges.fold_hi > ranges.fold_lo
     if not fitted.distance.fills:
@@ -74,6 +86,11 @@ def find(fitted: Fitted, batch: QueryBatch, k: int) -> Neighborhoods:
     folds, ids = Folds.of(fitted, ranges.fold_lo[chosen], ranges.fold_hi[chosen])
     fold_ids = np.full(len(batch), -1)
     fold_ids[chosen] = ids
+    widest = None
+    if k is None:
+        widest = np.r_[fitted.periods.widest(folds.lo, folds.hi, fitted.spec.spacing), 0][fold_ids]
+        k = int(widest.max(initial=PLAIN_K))
+    k = min(max(k, at_least), fitted.history.count)
     queries = FoldQueries(batch.values, ranges.lo, ranges.hi, batch.groups, fold_ids)
     if len(chosen) == len(batch):
         found = nearest(folds, queries, k)
@@ -82,7 +99,16 @@ def find(fitted: Fitted, batch: QueryBatch, k: int) -> Neighborhoods:
         found = nothing_found(len(batch), k)
         device = record(found, chosen, nearest(folds, queries[chosen], k), "cpu")
     return Neighborhoods(
-        fitted, batch, ranges, folds, fold_ids, found.rows, found.distances, found.counts, device
+        fitted,
+        batch,
+        ranges,
+        folds,
+        fold_ids,
+        found.rows,
+        found.distances,
+        found.counts,
+        device,
+        widest,
     )
 
 

@@ -1,11 +1,14 @@
 """A search to forecasts: the one path of `predict`, backtests and analogues."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from lookalike.arrays import Floats, Ints
 from lookalike.forecast.baselines import mean_targets
+from lookalike.forecast.calibrated import Calibrated, as_votes
+from lookalike.forecast.calibration import Setting
+from lookalike.forecast.dependence import effective_k
 from lookalike.forecast.estimators import (
     ESTIMATORS,
     Votes,
@@ -17,8 +20,7 @@ from lookalike.forecast.estimators import (
 )
 from lookalike.forecast.neighborhoods import Neighborhoods
 from lookalike.forecast.novelty import novelty
-from lookalike.forecast.overlap import effective_k
-from lookalike.specs.models import Weights
+from lookalike.specs.models import PLAIN_K, Weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,27 +30,66 @@ class Forecasts:
     prediction: Floats | Votes
     k_used: Ints
     details: dict[str, Floats]  # by column: `std`, `quantile_0.1`, ..., `effective_k`, `novelty`
+    votes: dict[str, Votes] = field(default_factory=dict)  # further columns of probabilities
+    outcomes: Floats | None = None  # independent ones that a calibrated forecast learned from
 
 
-def forecasts(found: Neighborhoods, k: int) -> Forecasts:
-    """From each query's first k neighbours, as the model's spec says."""
-    spec, history = found.fitted.spec, found.fitted.history
-    near, details = weighted(found, k, spec.weights), {}
-    if history.classes is None:
+def forecasts(found: Neighborhoods, k: int | None) -> Forecasts:
+    """From each query's first k neighbours, or as many as it has learned to take."""
+    if found.fitted.summary.method == "calibrated":
+        return _calibrated(found, k)
+    assert k is not None
+    spec, details = found.fitted.spec, {}
+    near = weighted(found, k, spec.weights)
+    if found.fitted.history.classes is None:
         names = [f"quantile_{level}" for level in spec.quantiles]
         details["std"] = deviations(near)
         details |= zip(names, quantiles(near, spec.quantiles).T, strict=True)
-    details |= {"effective_k": effective_k(near, history), "novelty": novelty(found, k)}
-    return Forecasts(estimate(found, near), found.used(k), details)
+    details |= _diagnostics(found, near, k)
+    return Forecasts(_plain(found, near, spec.shrinkage), found.used(k), details)
 
 
-def estimate(found: Neighborhoods, near: WeightedNeighbors) -> Floats | Votes:
+def estimate(found: Neighborhoods, setting: Setting) -> Floats | Votes:
     """The prediction alone, which is all that a grid's candidates need."""
-    spec, classes = found.fitted.spec, found.fitted.history.classes
-    if classes is not None:
+    if found.fitted.summary.method == "calibrated":
+        return Calibrated.of(found, setting).prediction()
+    assert setting.k is not None
+    return _plain(found, weighted(found, setting.k, setting.weights), setting.shrinkage)
+
+
+def chosen(found: Neighborhoods, k: int | None) -> tuple[WeightedNeighbors, Ints]:
+    """The neighbours behind each forecast, and how many they are."""
+    spec = found.fitted.spec
+    if k is not None:
+        return weighted(found, k, spec.weights), found.used(k)
+    made = Calibrated.of(found, Setting(k, spec.weights, spec.shrinkage))
+    return made.neighbors, made.used
+
+
+def _plain(found: Neighborhoods, near: WeightedNeighbors, shrinkage: float) -> Floats | Votes:
+    if (classes := found.fitted.history.classes) is not None:
         return vote(near, len(classes))
-    values, share = ESTIMATORS[spec.aggregation](near), spec.shrinkage
-    return (1 - share) * values + share * mean_targets(found) if share else values
+    values = ESTIMATORS[found.fitted.spec.aggregation](near)
+    return (1 - shrinkage) * values + shrinkage * mean_targets(found) if shrinkage else values
+
+
+def _calibrated(found: Neighborhoods, k: int | None) -> Forecasts:
+    spec, details, votes = found.fitted.spec, {}, {}
+    made = Calibrated.of(found, Setting(k, spec.weights, spec.shrinkage))
+    if found.fitted.history.classes is None:
+        details = made.ranges() | {
+            "analogues": made.analogues[:, 0],
+            "baseline": made.baseline[:, 0],
+        }
+    else:
+        votes["analogue_probabilities"] = as_votes(made.analogues)
+        votes["baseline_probabilities"] = as_votes(made.baseline)
+    details |= {"trust": made.trust, **_diagnostics(found, made.neighbors, k or PLAIN_K)}
+    return Forecasts(made.prediction(), made.used, details, votes, made.by_query("outcomes"))
+
+
+def _diagnostics(found: Neighborhoods, near: WeightedNeighbors, k: int) -> dict[str, Floats]:
+    return {"effective_k": effective_k(near, found), "novelty": novelty(found, k)}
 
 
 def weighted(found: Neighborhoods, k: int, weights: Weights) -> WeightedNeighbors:

@@ -3,11 +3,12 @@
 import numpy as np
 import polars as pl
 
-from lookalike.arrays import Ints
+from lookalike.arrays import Floats, Ints
 from lookalike.errors import quoted
 from lookalike.forecast.neighborhoods import Neighborhoods
 from lookalike.frames import series
 
+_FEW_OUTCOMES = 30
 _MISSING, _NO_FOLD, _FEW_ROWS, _FEW_SPACED, _TOO_FAR = range(5)
 
 
@@ -56,3 +57,16 @@ def _sentence(found: Neighborhoods, k: int, cause: int, figure: int) -> str:
     if spec.max_distance is not None:
         return f"No usable row is within max_distance={spec.max_distance:g}."
     return "The distances are too large to compute; check the query's values and their units."
+
+
+def cautions(outcomes: Floats) -> pl.Series:
+    """A sentence for each calibrated forecast that had few independent outcomes to learn from."""
+    few = outcomes < _FEW_OUTCOMES
+    if not few.any():
+        return series.nulls("caution", len(outcomes))
+    texts = [
+        f"There is little history: earlier forecasts give about {count} independent outcomes, so "
+        "this one leans on the baseline, and its range on an assumed shape."
+        for count in range(_FEW_OUTCOMES)
+    ]
+    return series.pick(pl.Series("caution", texts), np.where(few, outcomes, -1).astype(np.int64))

@@ -18,6 +18,7 @@ from lookalike.specs.times import to_moment
 from lookalike.specs.validation import parse
 
 AS_OF = "as_of"  # the optional column of a frame of queries
+_BY_LEVEL = {"quantiles": "quantile", "expected_shortfall": "shortfall"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,9 +111,9 @@ def _forecasts(answer: pl.DataFrame) -> pl.DataFrame:
     """A row per query, with a column for each quantile or class."""
     columns = []
     for column in answer:
-        if column.name == "quantiles":
-            columns += [level.alias(f"quantile_{level.name}") for level in column.struct.unnest()]
-        elif column.name == "probabilities":
+        if prefix := _BY_LEVEL.get(column.name):
+            columns += [level.alias(f"{prefix}_{level.name}") for level in column.struct.unnest()]
+        elif column.name.endswith("probabilities"):
             columns += _probabilities(column)
         else:
             columns.append(column)
@@ -122,8 +123,9 @@ def _forecasts(answer: pl.DataFrame) -> pl.DataFrame:
 def _probabilities(votes: pl.Series) -> list[pl.Series]:
     """A column per class that any query's neighbours have; null where there is no forecast."""
     labels = votes.map.keys().explode(empty_as_null=False).drop_nulls().unique().sort()
+    prefix = votes.name.replace("probabilities", "probability")
     none = votes.map.len().cast(pl.Float64) * 0
-    return [votes.map.get(label).fill_null(none).alias(f"probability_{label}") for label in labels]
+    return [votes.map.get(label).fill_null(none).alias(f"{prefix}_{label}") for label in labels]
 
 
 def _neighbors(answer: pl.DataFrame) -> pl.DataFrame:

@@ -7,6 +7,7 @@ import polars as pl
 from lookalike.frames.series import as_keys
 from lookalike.report import backtest_tables as tables
 from lookalike.report.charts import BLUE, INK, MUTED, Chart, Trace, axis, band, bars, chart, line
+from lookalike.report.words import benchmark_column
 from lookalike.specs.backtests import BacktestResult, Candidate, Classes
 from lookalike.stats import ranking as panels
 from lookalike.stats.losses import Losses
@@ -69,7 +70,7 @@ def ranking(rows: pl.DataFrame, result: BacktestResult) -> list[Chart]:
     summed = line(None, path["time"], path["rank_ic"], BLUE)
     charts = [chart("Rank IC, summed over time", [summed], axis(), axis(), 280)]
     if deciles := result.panel and result.panel.deciles:
-        x = axis("Tenth by forecast, lowest first", dtick=1)
+        x = axis("Decile by forecast, lowest first", dtick=1)
         trace = bars(None, range(1, len(deciles) + 1), deciles, BLUE)
         charts.append(chart("Mean outcome", [trace], x, axis(), 280))
     return charts
@@ -83,8 +84,8 @@ def against_k(result: BacktestResult) -> Chart:
         lines["; ".join(tables.setting(one, name) for name in fields) or "In-sample"].append(one)
     traces = []
     for name, tried in list(lines.items())[:_MAX_LINES]:
-        tried.sort(key=lambda one: one.k)
-        ks, scores = [one.k for one in tried], [one.r2_os for one in tried]
+        tried.sort(key=lambda one: one.k or result.k)
+        ks, scores = [one.k or result.k for one in tried], [one.r2_os for one in tried]
         traces.append(line(name[:60], ks, scores, None, 1.8, "solid", **_DOTS))
     tuned = [result.tuned.r2_os["mean"]] * len(ks)
     traces.append(line("Tuned, out of sample", ks, tuned, INK, 1.4, "dash"))
@@ -98,7 +99,7 @@ def by_forecast(rows: pl.DataFrame) -> Chart:
     group = (pl.col("prediction").rank() - 0.5) * _GROUPS // pl.len()
     means = rows.group_by(group=group).agg(_MEANS).sort("group")
     traces = _against_diagonal(means["prediction"].to_list(), means["target"].to_list())
-    return chart("By tenth of forecast", traces, axis("Mean forecast"), axis("Mean outcome"), 300)
+    return chart("By decile of forecast", traces, axis("Mean forecast"), axis("Mean outcome"), 300)
 
 
 def coverage(result: BacktestResult) -> Chart:
@@ -161,7 +162,7 @@ def _losses(rows: pl.DataFrame, key: str, result: BacktestResult) -> tuple[pl.Se
     if result.classes is not None and key == "mean":
         return rows["brier"], rows["benchmark_brier"]
     score = Losses.of_numbers if result.classes is None else Losses.of_choices
-    column = pl.col("benchmark" if key in ("mean", "majority") else key)
+    column = pl.col(benchmark_column(key))
     chosen = rows.select("target", "prediction", other=pl.lit(0.0) if key == "zero" else column)
     targets, own, other = (column.to_numpy() for column in chosen)
     return pl.Series(score(own, targets).loss), pl.Series(score(other, targets).loss)

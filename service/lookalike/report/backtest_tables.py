@@ -8,8 +8,8 @@ from lookalike.report.words import benchmark_name
 from lookalike.specs.backtests import Accuracy, BacktestResult, Candidate, Classes
 from lookalike.stats.comparison import Standing, standing
 
-_GRID_FIELDS = ("k", "weights", "scaler", "metric", "features")
-_ALWAYS_SHOWN = {"k", "weights", "scaler", "metric", "refit_every"}
+_GRID_FIELDS = ("k", "weights", "scaler", "metric", "features", "spacing", "shrinkage")
+_ALWAYS_SHOWN = {"weights", "scaler", "metric", "refit_every"}
 _STANDINGS: dict[Standing, Cell] = {
     "win": Cell("model won", "good"),
     "lead": Cell("may be luck"),
@@ -24,9 +24,12 @@ def scope(result: BacktestResult) -> str:
     horizon = result.spec.horizon
     unit = (" row" if horizon == 1 else " rows") if isinstance(horizon, int) else ""
     ahead = f", {horizon}{unit} ahead," if horizon else ""
+    nearest = (
+        f"the {result.k}" if result.method == "plain" or result.spec.k else f"up to {result.k:,}"
+    )
     return (
         f"{result.rows:,} forecasts{entities}{ahead} from {words.moment(result.start)} to "
-        f"{words.moment(result.end)}, each from the {result.spec.k} nearest states whose outcomes "
+        f"{words.moment(result.end)}, each from {nearest} nearest states whose outcomes "
         "were known at the time."
     )
 
@@ -37,7 +40,8 @@ def skill_name(result: BacktestResult) -> str:
 
 def benchmark_title(key: str, result: BacktestResult) -> str:
     """A benchmark's name, for a heading."""
-    return benchmark_name(key, result.task).removeprefix("the ").capitalize()
+    name = benchmark_name(key, result.task).removeprefix("the ")
+    return name[0].upper() + name[1:]
 
 
 def comparison(result: BacktestResult) -> TextTable:
@@ -48,6 +52,8 @@ def comparison(result: BacktestResult) -> TextTable:
         measures = {"RMSE": "rmse", "MAE": "mae", "Hit rate": "hit_rate"}
         if result.benchmarks["mean"].hit_rate == 1:  # the outcome never changed its sign
             del measures["Hit rate"]
+        if result.qlike is not None:
+            measures["QLIKE"] = "qlike"
 
     def errors(one: Accuracy) -> list[str]:
         return [
@@ -95,7 +101,8 @@ def varied(result: BacktestResult) -> list[str]:
 
 
 def setting(candidate: Candidate, name: str) -> str:
-    return ", ".join(candidate.features) if name == "features" else str(getattr(candidate, name))
+    value = getattr(candidate, name)
+    return ", ".join(value) if name == "features" else "learned" if value is None else str(value)
 
 
 def ranking(result: BacktestResult) -> TextTable:
@@ -107,6 +114,16 @@ def ranking(result: BacktestResult) -> TextTable:
         ["Decile spread", spread, words.number(panel.decile_spread_t, ".2f")],
     ]
     return TextTable([f"Over {panel.times:,} times", "Mean", "t-statistic"], rows)
+
+
+def ranges(result: BacktestResult) -> TextTable:
+    """Each quantile's breach rate beside its level."""
+    tests = result.coverage_p_value or {}
+    rows = [
+        [f"{100 * float(level):.4g}%", words.percent(share), words.p_value(tests.get(level))]
+        for level, share in (result.coverage or {}).items()
+    ]
+    return TextTable(["Quantile", "Outcomes at or below it", "p-value"], rows)
 
 
 def confusion(classes: Classes) -> TextTable:
@@ -132,7 +149,12 @@ def settings(result: BacktestResult) -> TextTable:
     chosen = result.spec.model_dump(exclude_defaults=True).keys() | _ALWAYS_SHOWN
     shown = {name: value for name, value in spec.items() if name in chosen}
     shown |= {"features": ", ".join(result.features), "target": result.target}
-    shown |= {"folds": result.folds, "device": result.device}
+    shown |= {
+        "method": result.method,
+        "k": result.k,
+        "folds": result.folds,
+        "device": result.device,
+    }
     rows = [
         [name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)]
         for name, value in shown.items()

@@ -12,6 +12,10 @@ from lookalike.specs.backtests import BacktestResult
 
 def render(result: BacktestResult, rows: pl.DataFrame) -> str:
     """A self-contained HTML document."""
+    return to_html(contents(result, rows))
+
+
+def contents(result: BacktestResult, rows: pl.DataFrame) -> Report:
     sections = [
         _benchmarks(result),
         _forecasts(result, rows),
@@ -24,7 +28,7 @@ def render(result: BacktestResult, rows: pl.DataFrame) -> str:
     ]
     title = f"Backtest of {result.target}"
     title += f" on {result.spec.dataset}" if result.spec.dataset else ""
-    return to_html(Report(title, tables.scope(result), result.verdict, _figures(result), sections))
+    return Report(title, tables.scope(result), result.verdict, _figures(result), sections)
 
 
 def _figures(result: BacktestResult) -> list[Figure]:
@@ -38,11 +42,19 @@ def _figures(result: BacktestResult) -> list[Figure]:
         figures.append(Figure("Accuracy", words.percent(result.accuracy), f"majority: {majority}"))
     if result.band_coverage is not None:
         aim = f"aiming at {words.percent(max(result.spec.quantiles) - min(result.spec.quantiles))}"
-        figures.append(Figure("Band coverage", words.percent(result.band_coverage), aim))
+        figures.append(
+            Figure(
+                "Range held" if result.trust is not None else "Spread held",
+                words.percent(result.band_coverage),
+                aim,
+            )
+        )
     if panel := result.panel:
         t = f"t = {words.number(panel.rank_ic_t, '.1f')}"
         figures.append(Figure("Rank IC", words.signed(panel.rank_ic), t))
-    neighbours = f"of {result.spec.k} neighbours"
+    if result.trust is not None:
+        return [*figures, Figure("Trust", words.percent(result.trust), "in the analogues")]
+    neighbours = f"of {result.k} neighbours"
     return [*figures, Figure("Effective k", f"{result.effective_k:.1f}", neighbours)]
 
 
@@ -90,7 +102,7 @@ def _ranking(result: BacktestResult, rows: pl.DataFrame) -> Section:
 def _grid(result: BacktestResult) -> Section:
     title = "Score against k"
     if result.candidates is None:
-        return Section(title, f"Only k={result.spec.k} was tried. Give a grid to compare others.")
+        return Section(title, "Only the model's own settings were tried. A grid compares others.")
     note = (
         "The candidates' scores are in-sample: the best was picked on the same rows, which "
         "flatters it. The tuned score is what choosing at each cutoff would really have earned."
@@ -104,7 +116,10 @@ def _calibration(result: BacktestResult, rows: pl.DataFrame) -> Section:
         return Section(
             "Calibration", note, [charts.reliability(classes)], [tables.confusion(classes)]
         )
-    return Section("Calibration", note, [charts.by_forecast(rows), charts.coverage(result)])
+    if result.pinball is not None:
+        note += f" The quantiles' mean pinball loss is {result.pinball:.4g}."
+    shown = [charts.by_forecast(rows), charts.coverage(result)]
+    return Section("Calibration", note, shown, [tables.ranges(result)])
 
 
 def _years(result: BacktestResult) -> Section:

@@ -30,8 +30,12 @@ _PORTFOLIOS = (
 _COVERAGE = "Peers and benchmarks are scored on the same rows, whether or not an entity survived."
 
 
-def render(result: PeerStudyResult, rows: pl.DataFrame) -> str:
+def render(result: PeerStudyResult, rows: pl.DataFrame, dataset: str | None = None) -> str:
     """A self-contained HTML document."""
+    return to_html(contents(result, rows, dataset))
+
+
+def contents(result: PeerStudyResult, rows: pl.DataFrame, dataset: str | None = None) -> Report:
     of_entities = [moment for moment in result.moments if moment != "covariance"]
     calibration = [charts.calibration(rows, one, result.periods_per_year) for one in of_entities]
     sections = [
@@ -49,7 +53,8 @@ def render(result: PeerStudyResult, rows: pl.DataFrame) -> str:
         Section("Settings", tables=[tables.settings(result)]),
     ]
     figures = _figures(result, rows)
-    return to_html(Report("Peer study", tables.scope(result), result.verdict, figures, sections))
+    title = f"Peer study of {dataset}" if dataset else "Peer study"
+    return Report(title, tables.scope(result), result.verdict, figures, sections)
 
 
 def _figures(result: PeerStudyResult, rows: pl.DataFrame) -> list[Figure]:

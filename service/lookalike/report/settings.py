@@ -29,7 +29,7 @@ def of_model(spec: ModelSpec, summary: FitSummary, bars: Cadence) -> dict[str, s
     lags = (f"{name} from {bars.count(lag)} earlier" for name, lag in spec.lags.items())
     joined = ", ".join(join.dataset for join in spec.joins)
     sentences = {
-        "k": f"Each forecast comes from the {spec.k} nearest rows.",
+        "k": f"Each forecast comes from the {summary.k} nearest rows.",
         "horizon": f"A row becomes a neighbour only once its outcome is known, {ahead} later.",
         "window": f"Neighbours come only from the last {spec.window} of history: now "
         f"{summary.live_rows:,} of {summary.rows_used:,} rows. It is not a pattern's length, which "

@@ -6,11 +6,13 @@ from datetime import datetime
 from lookalike.specs.models import Task
 
 NONE = "\N{EN DASH}"
-_BENCHMARK_NAMES = {
+BENCHMARK_NAMES = {
     "mean": "the historical mean",
     "zero": "zero",
     "persistence": "persistence",
     "least_squares": "least squares",
+    "ewma": "EWMA",
+    "har": "HAR",
     "majority": "the majority class",
 }
 
@@ -44,7 +46,17 @@ def tone(value: float | None) -> str:
 
 
 def benchmark_name(key: str, task: Task) -> str:
-    return "the base rates" if (key, task) == ("mean", "classification") else _BENCHMARK_NAMES[key]
+    """Any other key is a column of the user's."""
+    if (key, task) == ("mean", "classification"):
+        return "the base rates"
+    return BENCHMARK_NAMES.get(key) or repr(key)
+
+
+def benchmark_column(key: str) -> str:
+    """Where a backtest's rows hold that benchmark's forecasts."""
+    if key in ("mean", "majority"):
+        return "benchmark"
+    return key if key in BENCHMARK_NAMES else f"benchmark_{key}"
 
 
 def joined(names: Sequence[str]) -> str:

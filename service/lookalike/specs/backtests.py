@@ -7,8 +7,8 @@ from typing import Annotated, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from lookalike.specs.distance import MetricName, Scaler
-from lookalike.specs.models import MAX_FEATURES, ModelSpec, Neighbors, Task, Weights
-from lookalike.specs.times import Moment
+from lookalike.specs.models import MAX_FEATURES, Bars, Method, ModelSpec, Neighbors, Task, Weights
+from lookalike.specs.times import Moment, Start
 from lookalike.specs.validation import ListOf
 
 MAX_CANDIDATES = 500
@@ -27,6 +27,10 @@ class Grid(BaseModel):
     scaler: ListOf[Scaler] | None = Field(default=None, min_length=1)
     metric: ListOf[MetricName] | None = Field(default=None, min_length=1)
     features: ListOf[_Features] | None = Field(default=None, min_length=1)
+    spacing: ListOf[Bars] | None = Field(default=None, min_length=1)
+    shrinkage: ListOf[Annotated[float, Field(ge=0, le=1)]] | None = Field(
+        default=None, min_length=1
+    )
 
     @property
     def candidates(self) -> int:
@@ -34,13 +38,14 @@ class Grid(BaseModel):
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:
-        searches = math.prod(len(some or [0]) for some in (self.scaler, self.metric, self.features))
+        searched = (self.scaler, self.metric, self.features, self.spacing)
+        searches = math.prod(len(some or [0]) for some in searched)
         candidates = self.candidates
         if candidates > MAX_CANDIDATES or searches > MAX_SEARCHES:
             raise ValueError(
                 f"The grid has {candidates:,} candidates in {searches:,} combinations of scaler, "
-                f"metric and features, but the limits are {MAX_CANDIDATES} and {MAX_SEARCHES}; "
-                "list fewer."
+                f"metric, features and spacing, but the limits are {MAX_CANDIDATES} and "
+                f"{MAX_SEARCHES}; list fewer."
             )
         return self
 
@@ -54,13 +59,18 @@ class BacktestRequest(BaseModel):
         json_schema_extra={"examples": [{}, {"start": "1990-01-01", "grid": {"k": [10, 50, 200]}}]},
     )
 
-    start: Moment | None = Field(
+    start: Start | None = Field(
         default=None,
         description="The first time to forecast. By default, when a tenth of the labelled rows "
         "had become usable, and at least 5 k of them.",
     )
     end: Moment | None = Field(default=None, description="The last time to forecast.")
     grid: Grid | None = None
+    benchmarks: ListOf[str] = Field(
+        default=[],
+        max_length=20,
+        description="Columns of your own forecasts of the target, each as made at its row's time.",
+    )
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:
@@ -75,14 +85,17 @@ class Verdict(BaseModel):
     skill: bool = Field(description="Whether the main benchmark was beaten by more than luck.")
     headline: str
     findings: list[str]
+    range: str | None = Field(default=None, description="How a backtest's quantiles held.")
+    leak: bool = Field(default=False, description="Whether the features give the target away.")
 
 
 class Accuracy(BaseModel):
-    """The errors of one forecaster: the first three for regression, the others for classes."""
+    """The errors of one forecaster: the first four for regression, the others for classes."""
 
     rmse: float | None = None
     mae: float | None = None
     hit_rate: float | None = Field(default=None, description="How often the sign was right.")
+    qlike: float | None = Field(default=None, description="Of a volatility forecast above 0.")
     accuracy: float | None = None
     brier: float | None = Field(default=None, description="Summed over the classes.")
     log_loss: float | None = None
@@ -137,11 +150,13 @@ class Panel(BaseModel):
 class Candidate(BaseModel):
     """One combination of the grid, scored on the rows that would choose it."""
 
-    k: int
+    k: int | None = Field(description="Null if it is learned.")
     weights: Weights
     scaler: Scaler
     metric: MetricName
     features: list[str]
+    spacing: int = 0
+    shrinkage: float = 0
     r2_os: float | None = Field(description="Against the main benchmark; in-sample.")
     answered: float = Field(description="The share of rows forecast; others take the benchmark.")
     picked: float = Field(description="The share of rows for which `tuned` had chosen it.")
@@ -151,6 +166,8 @@ class BacktestScores(Scores):
     """All that a verdict is drawn from."""
 
     task: Task
+    method: Method
+    k: int = Field(description="If it is learned, the most neighbours that a forecast takes.")
     target: str
     features: list[str]
     spec: ModelSpec
@@ -173,6 +190,12 @@ class BacktestScores(Scores):
     band_coverage: float | None = Field(
         default=None, description="The share of outcomes from the lowest quantile to the highest."
     )
+    coverage_p_value: dict[str, float | None] | None = Field(
+        default=None,
+        description="By level, and for the `band`: a two-sided test of whether it held as stated.",
+    )
+    pinball: float | None = Field(default=None, description="The mean loss over the levels.")
+    trust: float | None = Field(default=None, description="The mean over the rows, if calibrated.")
     classes: Classes | None = None
     by_year: list[Year]
     panel: Panel | None = None

@@ -40,7 +40,8 @@ class ModelKeywords(_DistanceKeywords, total=False):
     target: str | None
     states: Mapping[str, Any] | models.States | None
     task: models.Task | None
-    k: int
+    method: models.Method | None
+    k: int | None
     label_time: str | None
     horizon: int | SpanLike | None
     target_timing: Literal["forward", "trailing"] | None
@@ -67,6 +68,7 @@ class RefitKeywords(ModelKeywords, total=False):
 class BacktestKeywords(TypedDict, total=False):
     start: TimeLike | None
     end: TimeLike | None
+    benchmarks: Sequence[str]
     grid: Mapping[str, Sequence[Any]] | backtests.Grid | None
 
 

@@ -1,21 +1,25 @@
 """A model's spec, the requests that a model answers, and its replies."""
 
+import math
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
 
 from lookalike.errors import InvalidInputError
 from lookalike.specs.distance import DistanceFields, DistanceSpec, Strict
 from lookalike.specs.joins import Joins
 from lookalike.specs.times import AsOfTime, Moment, Span
-from lookalike.specs.validation import DictOf, ListOf
+from lookalike.specs.validation import REQUEST, DictOf, ListOf
 
 Task = Literal["regression", "classification"]
+Method = Literal["plain", "calibrated"]
 Weights = Literal["uniform", "distance"]
 Aggregation = Literal["mean", "median"]
 Label = str | bool | int | float
 
+PLAIN_K = 20
+_LEVELS = [0.1, 0.5, 0.9]
 MAX_FEATURES = 4096
 MAX_BARS = 100_000_000
 MAX_NEIGHBORS = 1_000_000
@@ -37,6 +41,21 @@ MaxAge = Annotated[
 ]
 
 
+def resolves(levels: list[float], k: int) -> bool:
+    """Whether k neighbours have a value of their own for each level that the user chose."""
+    return levels == _LEVELS or all(min(q, 1 - q) * k > 1 - 1e-9 or q == 0.5 for q in levels)
+
+
+def check_levels(levels: list[float], k: int) -> None:
+    if not resolves(levels, k):
+        level = min(levels, key=lambda q: min(q, 1 - q))
+        raise InvalidInputError(
+            f"k={k} neighbours cannot resolve the quantile {level:g}, which needs k of at least "
+            f"{math.ceil(1 / min(level, 1 - level) - 1e-9):,}; raise `k`, change `quantiles`, or "
+            "set `method` to 'calibrated'."
+        )
+
+
 class States(Strict):
     """The columns from which market states and forward targets are derived."""
 
@@ -50,11 +69,17 @@ class States(Strict):
         "Unsaid, such a move is an error.",
     )
     volume: str | None = Field(None, description="A column of volumes; 0 counts as missing.")
+    high: str | None = Field(
+        None, description="With `low`, a better measure of a bar's volatility."
+    )
+    low: str | None = Field(None, description="Only its ratio to `high` is used.")
 
     @model_validator(mode="after")
     def _check_one_source(self) -> Self:
         if (self.price is None) == (self.returns is None):
             raise ValueError("Give `states.price` or `states.returns`, and not both.")
+        if (self.high is None) != (self.low is None):
+            raise ValueError("`states.high` and `states.low` go together; give both or neither.")
         return self
 
     @property
@@ -80,7 +105,17 @@ class _RowFields(Strict):
     task: Task | None = Field(
         None, description="By default regression for a number, classification for anything else."
     )
-    k: Neighbors = Field(20, description="How many neighbours make a forecast.")
+    method: Method | None = Field(
+        None,
+        description="`calibrated` learns k, its trust in the neighbours and its ranges from its "
+        "earlier forecasts. `plain` is the textbook rule. Unsaid, it is `calibrated` for a timed "
+        "dataset, unless `k` is given.",
+    )
+    k: Neighbors | None = Field(
+        None,
+        description=f"How many neighbours make a forecast. Unsaid, it is learned, or {PLAIN_K} "
+        "under `plain`.",
+    )
 
     label_time: str | None = Field(None, description="The column of when each label was known.")
     horizon: Annotated[Bars, Field(ge=1)] | Span | None = Field(
@@ -142,7 +177,7 @@ class _ForecastFields(Strict):
     weights: Weights = Field("uniform", description="Equal weights, or 1 / distance.")
     aggregation: Aggregation = Field("mean", description="How targets make a prediction.")
     quantiles: ListOf[Annotated[float, Field(gt=0, lt=1)]] = Field(
-        [0.1, 0.5, 0.9], min_length=1, max_length=99, description="The levels to report."
+        _LEVELS, min_length=1, max_length=99, description="The levels to report."
     )
     spacing: Bars = Field(
         0, description="Skip rows within this many bars of a nearer neighbour of the same entity."
@@ -165,7 +200,7 @@ class ModelSpec(_ForecastFields, DistanceSpec, _RowFields):
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [
-                {"dataset": "spx", "states": {"price": "Close"}, "horizon": 21, "k": 50},
+                {"dataset": "spx", "states": {"price": "Close"}, "horizon": 21},
                 {
                     "dataset": "spx",
                     "features": ["vol", "ret"],
@@ -179,7 +214,9 @@ class ModelSpec(_ForecastFields, DistanceSpec, _RowFields):
     )
 
     @model_validator(mode="after")
-    def _check_together(self) -> Self:
+    def _check_together(self, info: ValidationInfo) -> Self:
+        if info.context == REQUEST and (self.method == "plain" or (self.k and not self.method)):
+            check_levels(self.quantiles, self.k or PLAIN_K)
         if self.states is None and (self.features is None or self.target is None):
             raise ValueError("Give `features` and `target`, or `states` to derive them.")
         if self.horizon is not None and self.label_time is not None:
@@ -211,8 +248,13 @@ class RefitRequest(_ForecastFields, DistanceFields, _RowFields):
         for pair in ({"metric", "matrix"}, {"horizon", "label_time"}, {"spacing", "episodes"}):
             if any(changes.get(name) not in (None, "matrix") for name in pair):
                 kept = {name: value for name, value in kept.items() if name not in pair}
+        if changes.get("method") == "calibrated" and spec.method != "calibrated":
+            kept.pop("k", None)
+        # A stored spec's levels are not checked again, so that its refits go on working.
+        asked = REQUEST if changes.keys() & {"quantiles", "method"} else None
+        asked = REQUEST if "k" in changes and resolves(spec.quantiles, spec.k or PLAIN_K) else asked
         try:
-            return ModelSpec.model_validate(kept | changes)
+            return ModelSpec.model_validate(kept | changes, context=asked)
         except ValidationError as error:
             cause = error.errors()[0]["msg"].removeprefix("Value error, ")
             raise InvalidInputError(cause) from None
@@ -251,6 +293,8 @@ class FitSummary(BaseModel):
     features: list[str] = Field(description="In the order of array queries.")
     target: str
     task: Task
+    method: Method
+    k: int = Field(description="If it is learned, the most neighbours that a forecast takes.")
     rows: int = Field(description="Stored rows, up to the cutoff if there is one.")
     rows_used: int = Field(description="Labelled rows that can be neighbours.")
     rows_unlabelled: int = Field(description="Rows left out because they have no label yet.")
@@ -276,11 +320,29 @@ class Forecast(_Result):
     """One query's forecast."""
 
     prediction: Label | None = Field(description="Null if there is a `reason`.")
-    std: float | None = Field(None, description="Weighted population deviation of the targets.")
-    quantiles: dict[str, float] | None = Field(None, description="Of the targets, by level.")
-    probabilities: dict[str, float] | None = Field(None, description="Each class's share of votes.")
+    std: float | None = Field(
+        None, description="Of the forecast's error; under `plain`, of the neighbours' targets."
+    )
+    quantiles: dict[str, float] | None = Field(
+        None, description="By level: the forecast range; under `plain`, the analogues' spread."
+    )
+    expected_shortfall: dict[str, float] | None = Field(
+        None, description="By level under 0.5: the mean outcome at or below that quantile."
+    )
+    volatility: float | None = Field(None, description="Per bar, beside a calibrated return.")
+    probabilities: dict[str, float] | None = Field(
+        None, description="By class; under `plain`, its share of the votes."
+    )
+    analogues: float | None = Field(None, description="What the neighbours alone said.")
+    baseline: float | None = Field(None, description="The forecast without any neighbours.")
+    analogue_probabilities: dict[str, float] | None = Field(None, description="The vote shares.")
+    baseline_probabilities: dict[str, float] | None = Field(None, description="The base rates.")
+    trust: float | None = Field(
+        None, description="The share of the way from the baseline to the analogues, from 0 to 1."
+    )
+    caution: str | None = Field(None, description="Says so when there is little history.")
     tie: bool | None = Field(None, description="Whether classes tied, so that the nearest won.")
-    k_used: int | None = Field(None, description="Below k only under `max_distance`.")
+    k_used: int | None = Field(None, description="How many neighbours made the forecast.")
     effective_k: float | None = Field(
         None, description="Independent observations, given the weights and overlapping labels."
     )

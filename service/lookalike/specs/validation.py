@@ -20,6 +20,8 @@ DictOf = Annotated[dict[str, T], Field(fail_fast=True)]
 
 _MAX_SHOWN = 5
 
+REQUEST = "request"  # the context of validation for what a user sent, as against what is stored
+
 
 def parse(model: type[M], fields: Mapping[str, Any] | bytes) -> M:
     """Validate keywords, or a JSON document."""
@@ -28,7 +30,7 @@ def parse(model: type[M], fields: Mapping[str, Any] | bytes) -> M:
         if name not in model.model_fields:
             raise InvalidInputError(unknown("field", name, list(model.model_fields)))
     try:
-        return model.model_validate(given)
+        return model.model_validate(given, context=REQUEST)
     except ValidationError as error:
         raise InvalidInputError(explain(error.errors(), given)) from None
 

@@ -56,3 +56,21 @@ class Losses:
             return self
         pairs = zip(self.arrays, other.arrays, strict=True)
         return Losses(*(np.where(kept, own, others) for own, others in pairs))
+
+
+def pinball(quantiles: Floats, targets: Floats, level: float) -> Floats:
+    """The loss that a level's true quantile minimises."""
+    errors = targets - quantiles
+    return np.maximum(level * errors, (level - 1) * errors)
+
+
+def qlike(volatilities: Floats, targets: Floats) -> float | None:
+    """The mean of Patton's (2011) loss on variances, over the outcomes above 0.
+
+    It is None if a forecast is not above 0.
+    """
+    moved = targets > 0
+    if not (moved.any() and (volatilities[moved] > 0).all()):
+        return None
+    ratios = np.square(targets[moved] / volatilities[moved])
+    return float(np.mean(ratios - np.log(ratios) - 1))

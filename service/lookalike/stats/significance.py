@@ -40,10 +40,31 @@ def diebold_mariano(gains: Floats, overlap: int) -> MeanTest:
         return MeanTest(None, None)
     gains = gains / np.abs(gains).max()  # losses are squares already
     statistic = float(gains.mean() / _standard_error(gains, lags))
+    return MeanTest(statistic, _p_value(statistic, size, overlap))
+
+
+def coverage_p_value(shares: Floats, rows: int, level: float, overlap: int) -> float | None:
+    """Two-sided: whether `rows` outcomes, of which these shares hit at each time, hit at `level`.
+
+    It is Kupiec's (1995) question, asked as a score test. The binomial variance is multiplied by
+    the clustering that was seen or, if all outcomes fell alike, by the most that there could be.
+    """
+    size, lags, rate = len(shares), lags_for(len(shares), overlap), float(shares.mean())
+    if size < max(_FEWEST, 2 * (lags + 1)):
+        return None
+    variance = overlap / size  # of the rate, over the binomial variance of one outcome
+    if 0 < rate < 1:
+        variance = max(_standard_error(shares, lags) ** 2 / (rate * (1 - rate)), 1 / rows)
+    statistic = abs(rate - level) / math.sqrt(variance * level * (1 - level))
+    return 2 * _p_value(statistic, size, overlap)
+
+
+def _p_value(statistic: float, size: int, overlap: int) -> float:
+    lags = lags_for(size, overlap)
     width = (lags + 1) / size
     recovered = 1 - (overlap - 1 / overlap) / (3 * (lags + 1))  # of overlapping sums' variance
     unbiased = statistic * math.sqrt(recovered * (1 - width + width**2 / 3))
-    return MeanTest(statistic, float(stdtr(1.5 / width, -unbiased)))
+    return float(stdtr(1.5 / width, -unbiased))
 
 
 def _standard_error(values: Floats, lags: int) -> float:

@@ -25,7 +25,7 @@ def upgrade(connection: sqlite3.Connection, found: int) -> None:
 def _pin_versions(connection: sqlite3.Connection) -> None:
     for version_id, text in connection.execute("SELECT id, info FROM versions").fetchall():
         info = json.loads(text)
-        info["spec"] = pin_format_1(info["spec"], info)
+        info |= {"spec": pin_format_1(info["spec"], info), **_method(info)}
         connection.execute(
             "UPDATE versions SET info = ? WHERE id = ?", (json.dumps(info), version_id)
         )
@@ -40,8 +40,13 @@ def _pin_jobs(connection: sqlite3.Connection) -> None:
         for field in ("spec", "best_spec"):
             if result.get(field):
                 result[field] = pin_format_1(result[field], result)
+        result |= _method(result) if "spec" in result else {}
         job["request"] = result.get("request")  # only a peer study's result recorded it
         connection.execute(
             "UPDATE jobs SET info = ?, done = ? WHERE id = ?",
             (json.dumps(job), json.dumps(job | {"result": result}), job_id),
         )
+
+
+def _method(summary: dict[str, Any]) -> dict[str, Any]:
+    return {"method": "plain", "k": summary["spec"]["k"]}

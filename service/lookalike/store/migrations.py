@@ -7,6 +7,7 @@ def pin_format_1(spec: dict[str, Any], summary: dict[str, Any]) -> dict[str, Any
     """`summary` is what the version's fit, or a backtest's result, says of the same spec."""
     pinned = {
         "features": spec.get("features") or summary["features"],
+        "method": "plain",
         "holes": "bridge",
         "max_age": "0s",
     }

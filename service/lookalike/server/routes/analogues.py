@@ -20,5 +20,5 @@ def analogues(
     """A stored state's forecast, with its own and its neighbours' features and price paths."""
     service = service_of(request)
     version = service.store.models.version(name, asked.version)
-    limits.check_neighbors(1, asked.k or version.info.spec.k, True, service.settings)
+    limits.check_neighbors(1, asked.k or version.info.k, True, service.settings)
     return find_analogues(service.store.models.fitted(version), asked, version.info.version)

@@ -74,7 +74,7 @@ async def _answer(request: Request, name: str, ask: _Ask) -> Response:
 
 def _ask(service: Service, name: str, ask: _Ask, question: Question) -> tuple[forecast.Answer, int]:
     version = service.store.models.version(name, question.request.version)
-    k = question.request.k or version.info.spec.k
+    k = question.request.k or version.info.k
     limits.check_neighbors(question.count, k, ask is forecast.neighbors, service.settings)
     return ask(service.store.models.fitted(version), *question.arguments()), version.info.version
 
