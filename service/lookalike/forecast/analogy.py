@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lookalike.tables.table import find
 from lookalike.arrays import Floats, Ints
 from lookalike.features.volatility import UNIT
 from lookalike.forecast import baselines
 from lookalike.forecast.estimators import ESTIMATORS, WeightedNeighbors, deviations, vote, weigh
 from lookalike.forecast.neighborhoods import Neighborhoods
 from lookalike.specs.models import Weights
+from lookalike.tables.table import find
 
 CANDIDATES = 9  # values of k, each half the one before
 _PRIOR_NEIGHBORS = 20  # how many neighbours the whole range's spread counts as

@@ -4,18 +4,18 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import beta, stdtrit
 
 from lookalike.arrays import Floats, Ints
 from lookalike.forecast.fitting import Fitted
 from lookalike.forecast.track_record import TrackRecord, track_record
 from lookalike.specs.models import Weights
 
-_EVIDENCE = 4.0  # the squared t-statistic up to which trust stays at its prior
+_TO_EARN, _TO_LOSE = 2, 3  # the t-statistics that move a trust of 0, or of more, off its prior
 _FEWEST_BLOCKS = 4
-_PRIOR_FOR_VOLATILITY = 10  # independent outcomes at which its analogues are half trusted
+_PRIOR_FOR_VOLATILITY = 4  # independent outcomes at which its analogues are half trusted
 _PRIOR_RETURNS, _PRIOR_OTHERS = 100, 10  # independent errors that Student's t counts as
-_DEGREES = 4  # of freedom
+_DEGREES = 6  # of freedom
 _ENTRY_BYTES = 2000
 
 
@@ -115,7 +115,8 @@ def _choose(record: TrackRecord, starts: Ints, prior: float) -> tuple[int, float
         noise = np.square(products - slopes * squares).sum(axis=0)
         effective = total**2 / np.square(squares).sum(axis=0)  # a few blocks may hold all the gaps
         noise *= effective / np.maximum(effective - _FEWEST_BLOCKS + 1, 0)
-        kept = np.fmax(1 - _EVIDENCE * noise / np.square(covariance - prior * total), 0)
+        needed = _TO_LOSE if prior else _TO_EARN
+        kept = np.fmax(1 - needed**2 * noise / np.square(covariance - prior * total), 0)
     trusts = np.clip(prior + np.nan_to_num(kept * (slopes - prior)), 0, 1)
     best = int(np.argmax(trusts * (2 * covariance - trusts * total)))
     return best, float(trusts[best])
@@ -152,7 +153,7 @@ def _shape(
 def _student(levels: Floats) -> tuple[float, Floats, Floats]:
     """The same three for Student's t with a deviation of 1."""
     t = stdtrit(_DEGREES, levels)
-    density = 3 / 8 * (1 + t**2 / _DEGREES) ** -2.5  # for four degrees of freedom
+    density = (1 + t**2 / _DEGREES) ** -((_DEGREES + 1) / 2) / beta(0.5, _DEGREES / 2) / _DEGREES**0.5
     shortfalls = -(_DEGREES + t**2) / (_DEGREES - 1) * density / levels
     scale = np.sqrt((_DEGREES - 2) / _DEGREES)
     return 1.0, t * scale, shortfalls * scale

@@ -9,7 +9,6 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from lookalike.tables.table import find
 from lookalike.arrays import NEVER, Floats, Ints
 from lookalike.errors import InvalidInputError, quoted
 from lookalike.features import states, volatility
@@ -21,7 +20,7 @@ from lookalike.specs.models import Method, ModelSpec
 from lookalike.specs.times import Span
 from lookalike.tables import Table
 from lookalike.tables.spans import shift
-from lookalike.tables.table import TIME, describe_key
+from lookalike.tables.table import TIME, describe_key, find
 
 _FIRST_TIMES = 8  # tell the bars' length, long before any forecast
 _NEED_TIME = ("states", "label_time", "horizon", "target_timing", "lags", "embargo", "window")

@@ -7,8 +7,7 @@ from itertools import compress
 
 import numpy as np
 
-from lookalike.arrays import Floats
-from lookalike.arrays import Ints
+from lookalike.arrays import Floats, Ints
 from lookalike.errors import InvalidInputError
 from lookalike.features.distance import Distance
 from lookalike.features.groups import Layout, Pool
