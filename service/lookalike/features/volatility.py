@@ -94,7 +94,7 @@ class Moves:
         """
         moves = np.abs(self.returns) * _TO_DEVIATION
         if self.ranges is None:
-            return moves
+            return np.asarray(moves)
         sound = (self.ranges > 0) & (self.ranges < _WIDEST_RANGE) & ~np.isnan(moves)
         both = (self.smoothed(np.where(sound, one, np.nan), _USUAL) for one in (moves, self.ranges))
         return np.where(sound, self.ranges * np.divide(*both), moves)
