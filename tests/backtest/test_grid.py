@@ -70,7 +70,7 @@ def test_the_winning_spec_can_be_sent_to_refit():
 
 def test_every_k_and_weighting_shares_one_search(monkeypatch):
     searched, find = [], walk.forecast.find
-    monkeypatch.setattr(walk.forecast, "find", lambda *a: searched.append(a[2]) or find(*a))
+    monkeypatch.setattr(walk.forecast, "find", lambda *a: searched.append(max(a[2:])) or find(*a))
     grid = {"k": [5, 70, 10], "weights": ["uniform", "distance"]}
     run(fit(series(), **SERIES), start=START, grid=grid)
     assert searched == [70]
@@ -91,7 +91,7 @@ def test_a_candidate_takes_the_benchmark_where_it_has_no_forecast():
         ({"grid": {"k": list(range(1, 502))}}, "501 candidates"),
         ({"grid": {"features": [["a"]] * 33}}, "33 combinations"),
         ({"grid": {"k": []}}, "at least 1"),
-        ({"grid": {"spacing": [1]}}, "no field 'grid.spacing'"),
+        ({"grid": {"window": ["1y"]}}, "no field 'grid.window'"),
         ({"start": "2020-01-02", "end": "2020-01-01"}, "swap them"),
     ],
 )

@@ -28,7 +28,9 @@ def ranges(record: Record, scorer: Scorer, levels: list[float]) -> dict[str, Any
         "band_coverage": coverage.pop("band", None),
         "coverage": coverage,
         "coverage_p_value": {
-            name: coverage_p_value(scorer.by_time(hit.astype(float)), len(hit), level, scorer.overlap)
+            name: coverage_p_value(
+                scorer.by_time(hit.astype(float)), len(hit), level, scorer.overlap
+            )
             for name, (level, hit) in hits.items()
         },
         "pinball": finite(float(np.mean(losses))),

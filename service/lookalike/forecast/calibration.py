@@ -153,7 +153,9 @@ def _shape(
 def _student(levels: Floats) -> tuple[float, Floats, Floats]:
     """The same three for Student's t with a deviation of 1."""
     t = stdtrit(_DEGREES, levels)
-    density = (1 + t**2 / _DEGREES) ** -((_DEGREES + 1) / 2) / beta(0.5, _DEGREES / 2) / _DEGREES**0.5
+    density = (
+        (1 + t**2 / _DEGREES) ** -((_DEGREES + 1) / 2) / beta(0.5, _DEGREES / 2) / _DEGREES**0.5
+    )
     shortfalls = -(_DEGREES + t**2) / (_DEGREES - 1) * density / levels
     scale = np.sqrt((_DEGREES - 2) / _DEGREES)
     return 1.0, t * scale, shortfalls * scale

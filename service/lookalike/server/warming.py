@@ -17,10 +17,10 @@ from lookalike.specs.models import ModelSpec, States
 from lookalike.specs.peers import PeersRequest, PeerStudyRequest
 
 _BARS = 120
-_BACKTESTED: tuple[dict[str, Any], ...] = ({}, {"target": "forward_direction"})
+_BACKTESTED: tuple[dict[str, Any], ...] = ({}, {"k": 5}, {"target": "forward_direction"})
 _PREDICTED: tuple[dict[str, Any], ...] = (
     {"spacing": 2, "scaler": "quantile", "metric": "cosine"},
-    {"metric": "mahalanobis"},
+    {"metric": "mahalanobis", "k": 5, "weights": "distance"},
 )
 
 
