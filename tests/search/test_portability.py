@@ -38,7 +38,9 @@ def test_narrower_vectors_give_the_same_neighbors(features, lanes):
 
 def test_the_tile_compiles_to_arms_vector_instructions():
     def score(values, records, tiles, width):
-        return tile.score_tile(values, 0, records, tiles, 0, width, 8, tile.PRODUCTS, 1.0, values)
+        return tile.score_tile(
+            records, 0, records, tiles, 0, width, 8, tile.PRODUCTS, 1.0, values, 9
+        )
 
     compiled = njit("int64(float32[::1], float32[:, ::1], int32[:, ::1], int64)", _nrt=False)(score)
     llvm.initialize_all_targets()

@@ -83,7 +83,7 @@ def _nearest(
     for q, slot in enumerate(slots):
         point, scale = points[slot], scales[scale_ids[q]]
         start, stop = (0, listed) if listed else (lo[q], hi[q])
-        held, limit = 0, np.inf  # The k-th distance so far.
+        held, limit = int(np.int64(0)), np.inf  # The k-th distance so far.
         while start < stop:
             count = min(stop - start, room - held)
             end = _enlist(rows, candidates, q, start, count, ids, held)

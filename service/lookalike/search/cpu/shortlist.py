@@ -2,23 +2,26 @@
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from lookalike.runtime.jit import inlined, leaf
-from lookalike.search.cpu.vectors import AT, BLOCK, I32, I64, LANES, Emitter
+from lookalike.runtime.jit import inlined
+from lookalike.search.cpu.vectors import AT, BLOCK, I32, I64, LANES, WORDS, Emitter
 from lookalike.search.space import Singles
 
 Rows = NDArray[np.int32]
 
-_PADDING = max(32, BLOCK)
-SLACK = _PADDING + LANES
+SLACK = BLOCK + LANES
+_LARGEST = np.finfo(np.float32).max
 
 
 @intrinsic
@@ -65,74 +68,81 @@ def _compress(e: Emitter, values: Any, wanted: Any) -> Any:
     return result
 
 
-@leaf
-def prune(
-    scores: Singles, rows: Rows, at: int, size: int, least: int, most: int
-) -> tuple[int, np.float32]:
-    """Keep the best `least` to `most` of `size` entries from `at`. None dropped is under the limit.
+@njit(_nrt=False, error_model="numpy")  # Unlike a leaf, it is compiled once for all its callers.
+def prune(scores: Singles, rows: Rows, size: int, least: int, most: int) -> tuple[int, np.float32]:
+    """Keep the best `least` to `most` of `size` entries. None dropped is under the limit.
 
     Bisects on the score, since counting is a vector loop where a heap mispredicts its branches.
-    It spoils the `SLACK` places after them.
+    It spoils the `SLACK` places after the entries.
     """
-    low, high = _extremes(scores, at, size, np.float32(-np.inf), np.float32(np.inf))
-    whole = (size + _PADDING - 1) & -_PADDING  # Vector loops then have no odd end.
-    for i in range(_PADDING):
-        scores[np.uint64(at + size + i)] = np.inf
-    limit, under, steps = high, _count_under(scores, at, whole, high), 0
-    while low < high and (under > most or (steps and under < least)):
-        # Fewer than `least` are under `low`, and more than `most` at or under `high`.
+    for i in range(BLOCK):
+        scores[np.uint64(size + i)] = np.inf
+    low, high, steps = -_LARGEST, _LARGEST, 0
+    while True:
+        # Fewer than `least` are under `low`, and at least as many at or under `high`.
+        if steps % 8 == 0:  # Halving is slow to close in on equal scores.
+            low, high = _extremes(scores, size, low, high)
         steps, limit = steps + 1, np.float32(0.5) * (low + high)
         limit = limit if limit > low else high
-        under = _count_under(scores, at, whole, limit)
+        under = _count_under(scores, size, limit)
+        if least <= under <= most or not low < high:
+            break
         low, high = (low, _step_down(limit)) if under > most else (limit, high)
-        if steps % 8 == 0:  # Halving is slow to close in on equal scores.
-            low, high = _extremes(scores, at, size, low, high)
-    if under > most or (steps and under < least):
-        limit, under = low, _count_under(scores, at, whole, low)
-    end, ties = at, least - under
+    end, ties = 0, least - under
     if ties <= 0:
-        for i in range(at, at + size, BLOCK):
-            end = append_block(scores, i, rows, i, limit, 0, 2**31, scores, rows, end)
-        return end - at, limit
-    for i in range(at, at + size):
-        score, row = scores[np.uint64(i)], rows[np.uint64(i)]
+        for at in range(0, size, BLOCK):
+            end = append_block(scores, at, rows, at, limit, 0, 2**31, scores, rows, end)
+        return end, limit
+    for i in range(size):
+        score, row = scores[i], rows[i]
         scores[np.uint64(end)], rows[np.uint64(end)] = score, row
         end += int(score < limit)
         if ties and score == limit:
             end, ties = end + 1, ties - 1
-    return end - at, limit
-
-
-@leaf
-def _extremes(
-    scores: Singles, at: int, size: int, low: np.float32, high: np.float32
-) -> tuple[np.float32, np.float32]:
-    """The least and greatest score in `[low, high]`. As integers, they compare in a vector loop."""
-    least, greatest = np.int32(2**31 - 1), np.int32(-(2**31))
-    for i in range(size):
-        score = scores[np.uint64(at + i)]
-        key, inside = _ordered(np.float32(score).view(np.int32)), (low <= score) & (score <= high)
-        least = min(least, key if inside else np.int32(2**31 - 1))
-        greatest = max(greatest, key if inside else np.int32(-(2**31)))
-    return _ordered(least).view(np.float32), _ordered(greatest).view(np.float32)
+    return end, limit
 
 
 @inlined
 def _step_down(score: np.float32) -> np.float32:
-    """The next float32 below, passing over minus zero."""
-    key = _ordered(np.float32(score).view(np.int32))
-    return _ordered(np.int32(key - 1 - (key == 0))).view(np.float32)
+    return np.float32(np.nextafter(score, np.float32(-np.inf)))
 
 
-@inlined
-def _ordered(bits: np.int32) -> np.int32:
-    """Turn a float32's bits into an int32 that sorts as it does, or back."""
-    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
+@intrinsic
+def _extremes(_, scores, size, low, high):
+    """The least and greatest score in `[low, high]`, in the blocks that hold `size` scores."""
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        e = Emitter(context, b, signature, args)
+        low, high = e.repeat(args[2]), e.repeat(args[3])
+        least, greatest = e.variables([high, low])
+        with _blocks(e) as values:
+            above = [b.select(b.fcmp_ordered(">=", x, low), x, high) for x in values]
+            below = [b.select(b.fcmp_ordered("<=", x, high), x, low) for x in values]
+            b.store(e.best("<", [b.load(least), *above]), least)
+            b.store(e.best(">", [b.load(greatest), *below]), greatest)
+        ends = e.across(partial(e.pick, "<"), least), e.across(partial(e.pick, ">"), greatest)
+        return context.make_tuple(b, signature.return_type, ends)
+
+    return types.UniTuple(types.float32, 2)(scores, AT, types.float32, types.float32), emit
 
 
-@leaf
-def _count_under(scores: Singles, at: int, size: int, limit: np.float32) -> int:
-    count = np.int32(0)
-    for i in range(size):
-        count = np.int32(count + np.int32(scores[np.uint64(at + i)] < limit))
-    return int(count)
+@intrinsic
+def _count_under(_, scores, size, limit):
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        e = Emitter(context, b, signature, args)
+        [count], limit = e.variables([WORDS(None)]), e.repeat(args[2])
+        with _blocks(e) as values:
+            e.add(
+                count, reduce(b.add, (b.zext(b.fcmp_ordered("<", x, limit), WORDS) for x in values))
+            )
+        return b.zext(e.across(b.add, count), I64)
+
+    return AT(scores, AT, types.float32), emit
+
+
+@contextmanager
+def _blocks(e: Emitter) -> Iterator[list[Any]]:
+    """A loop over the blocks of the first argument, as far as the second reaches."""
+    b = e.builder
+    with cgutils.for_range(b, b.udiv(b.add(e.args[1], I64(BLOCK - 1)), I64(BLOCK))) as loop:
+        yield e.load(e.array(0).data, loop.index)

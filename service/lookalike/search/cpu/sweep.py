@@ -15,9 +15,10 @@ from lookalike.search.cpu.tile import (
     INTEGERS,
     MAXIMA,
     PRODUCTS,
+    UNWEIGHED,
     score_block,
     score_tile,
-    weigh_block,
+    weigh_stage,
 )
 from lookalike.search.cpu.vectors import BLOCK, QUERIES, aligned, has, lowest_bit
 from lookalike.search.engine import Proposal
@@ -29,7 +30,7 @@ _MAX_ALONE = 2  # So few queries do not repay weighing a block.
 _STAGE_WORDS = 8
 _RUN_BYTES = 16_000  # Weighed blocks that stay in the L1 cache while every query reads them.
 _MIN_GROUP_FOR_INTEGERS = 24
-_MIN_WIDTH_FOR_INTEGERS = 6
+MIN_WIDTH_FOR_INTEGERS = 6
 _MAX_INTEGER, _MAX_LENGTH = 32_000, 37_000  # So that 1.5 squared lengths fit in an int32.
 
 
@@ -55,9 +56,6 @@ class Sweep:
         self._rows = np.empty((queries, room), np.int32)
         self._arithmetic, self._grid = _GAPS, 1.0
         self._weights, self._clips = batch.weights, np.empty((1, layout.width), np.float32)
-        self._scratch = aligned(
-            max(4 * _RUN_BYTES, 2 * (layout.width + 1) * BLOCK) + QUERIES * BLOCK
-        )
 
     def use_products(self) -> None:
         self._arithmetic = MAXIMA if self.layout.norm == 1 else PRODUCTS
@@ -71,7 +69,7 @@ class Sweep:
         """
         batch, width = self.batch, self.layout.width
         shared = len(batch.lo) >= _MIN_GROUP_FOR_INTEGERS * (batch.groups[-1] - batch.groups[0] + 1)
-        suits = self._arithmetic == PRODUCTS and width >= _MIN_WIDTH_FOR_INTEGERS and has("avx2")
+        suits = self._arithmetic == PRODUCTS and width >= MIN_WIDTH_FOR_INTEGERS and has("avx2")
         if not (suits and shared) or batch.ceilings.min() < np.inf:
             return
         ranked = np.sort(self.limits)[[len(batch.lo) // 20, len(batch.lo) * 9 // 10]]
@@ -97,12 +95,17 @@ class Sweep:
         records, own = _records(
             batch.points, self.limits, self._arithmetic, self._grid, words, step
         )
+        run = max(1, _RUN_BYTES // (4 * BLOCK * (min(words, 3 * step) + 1)))
+        space = aligned((QUERIES + run * (words + own.shape[1])) * BLOCK)
+        found, weighed = space[: QUERIES * BLOCK], space[QUERIES * BLOCK :].reshape(run, -1)
         self.values_read += BLOCK * _visit(
             layout.packed, layout.halves, layout.ids, layout.spans, layout.norm,
             batch.points, batch.weights, batch.groups, batch.lo, batch.hi, visits, tiles,
             self._arithmetic, self._grid, self._weights, self._clips, words, step, records, own,
-            self._scratch, keep, most, self.limits, self._held, self._scores, self._rows,
+            found, weighed, np.empty(run, np.int64),
+            keep, self.limits, self._held, self._scores, self._rows,
         )  # fmt: skip
+        _cut(self._scores, self._rows, self._held, self.limits, keep, most)
 
     def write(self, out: Proposal, places: Ints) -> Rounding:
         _write(self._rows, self._held, places, out.rows)
@@ -192,65 +195,68 @@ def _visit(
     packed: Singles, halves: bool, ids: Rows, spans: Rows, norm: int,
     points: Singles, weights: Singles, groups: Ints, lo: Ints, hi: Ints, visits: Ints, tiles: Rows,
     arithmetic: int, grid: float, tile_weights: Singles, clips: Singles, words: int, step: int,
-    records: Singles, own: Singles,
-    scratch: Singles, keep: int, most: int,
-    limits: Singles, held: Ints, scores: Singles, rows: Rows,
+    records: Singles, own: Singles, found: Singles, weighed: Singles, ready: Ints,
+    keep: int, limits: Singles, held: Ints, scores: Singles, rows: Rows,
 ) -> int:  # fmt: skip
-    """Returns how many features of blocks were read by queries that went alone."""
-    stride, unit, read = (words + own.shape[1]) * BLOCK, _unit(arithmetic, grid), 0
-    found, weighed = scratch[: QUERIES * BLOCK], scratch[QUERIES * BLOCK :]
-    run = max(
-        1, min(len(weighed) // stride, _RUN_BYTES // (4 * BLOCK * (min(words, 3 * step) + 1)))
-    )
+    """Returns how many features of blocks were read by queries that went alone.
+
+    A run of blocks is weighed for one group at a time, each only as far as a tile has needed.
+    """
+    run, unit, read = len(ready), _unit(arithmetic, grid), 0
     step_alone = step if step < words else points.shape[1]
     for v in range(len(visits)):
         for start in range(visits[v, 0], visits[v, 1], run):
-            stop, ready = min(start + run, visits[v, 1]), -1
+            stop, weighed_for = min(start + run, visits[v, 1]), -1
             for t in range(visits[v, 2], visits[v, 3]):
                 begin, end = _in_range(spans, start, stop, tiles[t, _LO], tiles[t, _HI])
                 group, size = groups[np.uint64(tiles[t, 0])], tiles[t, _SIZE]
-                alone = arithmetic == _GAPS or (size <= _MAX_ALONE and group != ready)
-                if begin < end and not alone and group != ready:
-                    ready = group
-                    for b in range(start, stop):
-                        at = (b - start) * stride
-                        weigh_block(
-                            packed, b, halves, tile_weights, group, clips, weighed, at,
-                            words, step, arithmetic,
-                        )  # fmt: skip
+                alone = arithmetic == _GAPS or (size <= _MAX_ALONE and group != weighed_for)
+                if not alone and group != weighed_for:
+                    weighed_for = group
+                    for place in range(run):
+                        ready[place] = 0
                 for b in range(begin, end):
-                    hits = 0
-                    if alone:
-                        for slot in range(size):
-                            q = int(np.int64(tiles[t, slot]))
-                            features = score_block(
-                                packed, b, halves, weights, group, points, q, step_alone, norm,
-                                limits[np.uint64(q)], found, slot * BLOCK,
-                            )  # fmt: skip
-                            hits, read = hits | int(features > 0) << slot, read + abs(features)
-                    else:
-                        at = (b - start) * stride
+                    hits, place = 0 if alone else UNWEIGHED, b - start
+                    for slot in range(size if alone else 0):
+                        q = tiles[t, slot]
+                        features = score_block(
+                            packed, b, halves, weights, group, points, q, step_alone, norm,
+                            limits[np.uint64(q)], found, slot * BLOCK,
+                        )  # fmt: skip
+                        hits, read = hits | int(features > 0) << slot, read + abs(features)
+                    while hits == UNWEIGHED:
+                        stages = ready[np.uint64(place)]
                         hits = score_tile(
-                            weighed, at, records, tiles, t, words, step, arithmetic, unit, found
-                        )
+                            weighed, place, records, tiles, t, words, step, arithmetic,
+                            unit, found, stages,
+                        )  # fmt: skip
+                        if hits == UNWEIGHED:
+                            weigh_stage(
+                                packed, b, halves, tile_weights, group, clips, weighed, place,
+                                words, step, arithmetic, stages,
+                            )  # fmt: skip
+                            ready[np.uint64(place)] = stages + 1
                     while hits:
                         slot = lowest_bit(hits)
                         hits &= hits - 1
                         u = np.uint64(tiles[t, slot])
-                        first = int(np.int64(u)) * scores.shape[1]
+                        first = np.int64(u) * scores.shape[1]
                         held[u] = append_block(
                             found, slot * BLOCK, ids, b * BLOCK, limits[u], lo[u], hi[u],
                             scores, rows, first + held[u],
                         ) - first  # fmt: skip
                         if held[u] > 2 * keep + BLOCK // 2:
-                            _cut(
-                                scores, rows, held, limits, int(np.int64(u)), keep, keep + keep // 4
-                            )
+                            most = keep + keep // 4
+                            held[u], limits[u] = prune(scores[u], rows[u], held[u], keep, most)
                             _set_bars(records, own, int(np.int64(u)), limits[u], unit)
+    return read
+
+
+@kernel
+def _cut(scores: Singles, rows: Rows, held: Ints, limits: Singles, keep: int, most: int) -> None:
     for q in range(len(held)):
         if held[q] > most:
-            _cut(scores, rows, held, limits, q, keep, most)
-    return read
+            held[q], limits[q] = prune(scores[q], rows[q], held[q], keep, most)
 
 
 @leaf
@@ -261,10 +267,3 @@ def _in_range(spans: Rows, begin: int, end: int, lo: int, hi: int) -> tuple[int,
     while begin < end and spans[np.uint64(begin), 1] < lo:
         begin += 1
     return begin, end
-
-
-@leaf
-def _cut(
-    scores: Singles, rows: Rows, held: Ints, limits: Singles, q: int, keep: int, most: int
-) -> None:
-    held[q], limits[q] = prune(scores[q], rows[q], 0, held[q], keep, most)

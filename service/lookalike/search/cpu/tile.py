@@ -23,19 +23,22 @@ from numba.extending import intrinsic
 from lookalike.search.cpu.vectors import AT, FLOATS, I64, LANES, QUERIES, VECTORS, WORDS, Emitter
 
 MAXIMA, PRODUCTS, INTEGERS = range(3)  # The arithmetic of a tile.
+UNWEIGHED = -1
 _ROUNDER = 1.5 * 2**23  # Added to a small float32, it leaves the nearest integer in the low bits.
 
 
 @intrinsic
-def weigh_block(_, packed, block, halves, weights, group, clips, out, at, words, step, arithmetic):
-    """Write a packed block, times a group's `weights`, to `out` as a weighed block.
+def weigh_stage(
+    _, packed, block, halves, weights, group, clips, out, at, words, step, arithmetic, stage
+):
+    """Write a stage of a packed block, times a group's `weights`, to the weighed block `out[at]`.
 
     As integers, values are first held within `clips`, and the weights have an even width.
     """
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> None:
         e = Emitter(context, b, signature, args)
-        source, scale, target, last = e.row(0), e.row(3), e.start(6), b.sub(e.columns(5), I64(1))
+        source, scale, target, last = e.row(0), e.row(3), e.row(6), b.sub(e.columns(5), I64(1))
 
         def weighed(feature: Any) -> list[Any]:
             values = _load(e, source, _lesser(b, feature, last), args[2])
@@ -52,18 +55,15 @@ def weigh_block(_, packed, block, halves, weights, group, clips, out, at, words,
             return [b.or_(b.and_(x, WORDS(0xFFFF)), b.shl(y, WORDS(16))) for x, y in pairs]
 
         def weigh(kind: Any, read: Callable[[Any], list[Any]]) -> None:
-            with _stages(b, args[8], args[9]) as (stage, first, end):
-                totals = e.variables([kind(None)] * VECTORS)
-                with cgutils.for_range(b, end, start=first) as loop:
-                    values = read(loop.index)
-                    e.store(values, target, loop.index)
-                    for total, x in zip(totals, values, strict=True):
-                        other = (
-                            x if kind == WORDS else b.select(e.equals(10, MAXIMA), FLOATS(-1), x)
-                        )
-                        e.add_product(total, x, other)
-                own = [b.lshr(x, WORDS(1)) if kind == WORDS else x for x in e.values(totals)]
-                e.store(own, target, b.add(args[8], stage))
+            totals, first = e.variables([kind(None)] * VECTORS), b.mul(args[11], args[9])
+            with cgutils.for_range(b, _lesser(b, b.add(first, args[9]), args[8]), first) as loop:
+                values = read(loop.index)
+                e.store(values, target, loop.index)
+                for total, x in zip(totals, values, strict=True):
+                    other = x if kind == WORDS else b.select(e.equals(10, MAXIMA), FLOATS(-1), x)
+                    e.add_product(total, x, other)
+            own = [b.lshr(x, WORDS(1)) if kind == WORDS else x for x in e.values(totals)]
+            e.store(own, target, b.add(args[8], args[11]))
 
         with b.if_else(e.equals(10, INTEGERS)) as (integers, floats):
             with integers:
@@ -71,34 +71,36 @@ def weigh_block(_, packed, block, halves, weights, group, clips, out, at, words,
             with floats:
                 weigh(FLOATS, weighed)
 
-    return types.void(packed, AT, types.boolean, weights, AT, clips, out, AT, AT, AT, AT), emit
+    return types.void(packed, AT, types.boolean, weights, AT, clips, out, *[AT] * 5), emit
 
 
 @intrinsic
-def score_tile(_, weighed, at, records, tiles, tile, words, step, arithmetic, unit, scores):
+def score_tile(_, weighed, at, records, tiles, tile, words, step, arithmetic, unit, scores, ready):
     """Score a weighed block for the queries that begin a row of `tiles`.
 
     Returns a bit for each that may have a row under its limit. Only if there is one are `scores`
-    written. A total of 1 stands for a score of `unit`.
+    written. A total of 1 stands for a score of `unit`. If it needs more stages than are `ready`,
+    it returns `UNWEIGHED`.
     """
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
         e = Emitter(context, b, signature, args)
         queries = [b.load(b.gep(e.row(3), [I64(slot)])) for slot in range(QUERIES)]
         records = [e.row(2, b.zext(query, I64)) for query in queries]
-        hits, done = cgutils.alloca_once_value(b, I64(0)), b.append_basic_block()
+        hits, done = cgutils.alloca_once_value(b, I64(UNWEIGHED)), b.append_basic_block()
+        _leave(b, e.equals(10, 0), done)
         for arithmetic in (MAXIMA, PRODUCTS, INTEGERS):
             with b.if_then(e.equals(7, arithmetic)):
-                b.store(_score(e, records, arithmetic, done), hits)
+                b.store(_score(e, records, arithmetic, hits, done), hits)
         b.branch(done)
         b.position_at_end(done)
         return b.load(hits)
 
-    return types.int64(weighed, AT, records, tiles, AT, AT, AT, AT, types.float32, scores), emit
+    return types.int64(weighed, AT, records, tiles, AT, AT, AT, AT, types.float32, scores, AT), emit
 
 
-def _score(e: Emitter, records: list[Any], arithmetic: int, abandon: Any) -> Any:
-    b, block, words = e.builder, e.start(0), e.args[5]
+def _score(e: Emitter, records: list[Any], arithmetic: int, result: Any, done: Any) -> Any:
+    b, block, words = e.builder, e.row(0), e.args[5]
     kind = WORDS if arithmetic == INTEGERS else FLOATS
     totals = [e.variables(e.load(block, words, kind)) for _ in records]
     finished = b.append_basic_block()
@@ -118,11 +120,14 @@ def _score(e: Emitter, records: list[Any], arithmetic: int, abandon: Any) -> Any
                     e.add_product(total, *pair)
         following = b.add(b.add(words, stage), I64(1))
         under = [
-            b.fcmp_ordered("<", floats(e.least(e.values(row))), e.splat(record, following))
+            b.fcmp_ordered("<", floats(e.best("<", e.values(row))), e.splat(record, following))
             for record, row in zip(records, totals, strict=True)
         ]
-        _leave(b, b.not_(e.any(reduce(b.or_, under))), abandon)
+        b.store(I64(0), result)
+        _leave(b, b.not_(e.any(reduce(b.or_, under))), done)
         _leave(b, b.icmp_signed("==", end, words), finished)
+        b.store(I64(UNWEIGHED), result)
+        _leave(b, b.icmp_signed("==", b.add(stage, I64(1)), e.args[10]), done)
         for row in totals:
             for total, x in zip(row, e.load(block, following, kind), strict=True):
                 e.add(total, x)
@@ -156,7 +161,7 @@ def score_block(_, packed, block, halves, weights, group, points, q, step, norm,
                 gaps = [e.call(f"fmuladd.v{LANES}f32", x, weight, negated) for x in values]
                 _add_gaps(e, totals, gaps, 8)
             b.store(b.neg(end), read)
-            under = b.fcmp_ordered("<", e.least(e.values(totals)), e.repeat(args[9]))
+            under = b.fcmp_ordered("<", e.best("<", e.values(totals)), e.repeat(args[9]))
             _leave(b, b.not_(e.any(under)), done)
         e.store(e.values(totals), e.start(10), I64(0))
         b.store(e.columns(5), read)

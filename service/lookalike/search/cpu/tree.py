@@ -17,7 +17,7 @@ from lookalike.runtime.jit import kernel, leaf
 from lookalike.search.cpu.layout import Layout
 from lookalike.search.cpu.rotation import Rotation
 from lookalike.search.cpu.shortlist import Rows
-from lookalike.search.cpu.sweep import Sweep, coarsest, make_tiles, room_for
+from lookalike.search.cpu.sweep import MIN_WIDTH_FOR_INTEGERS, Sweep, coarsest, make_tiles, room_for
 from lookalike.search.cpu.tile import score_boxes
 from lookalike.search.cpu.tree_building import (
     FAR,
@@ -34,10 +34,10 @@ from lookalike.search.space import Batch, Rounding, Singles, Space, float32_roun
 
 MAX_NARROW = 12  # Wider rows are stored in half precision.
 _BOXED_FEATURES = 16
-_MAX_LEAF_ROWS = 1024
+_MAX_LEAF_ROWS, _WIDE_LEAF_ROWS = 512, 1024
 _SAMPLED_PER_LEAF = 32
-_SHARES = (0.3, 0.6, 1.0)  # Of the radius.
-_TASK_BYTES = 8_000_000
+_SHARES = (0.45, 1.0)  # Of the radius.
+_TASK_BYTES = 16_000_000
 _CANDIDATES_PER_THREAD = 3000
 
 
@@ -49,7 +49,7 @@ class Tree:
         self._space, self.rotation = space, rotation
         rows, width = len(space.rows), space.width
         self._boxed = boxed = min(width, _BOXED_FEATURES)
-        leaf_rows = min(_MAX_LEAF_ROWS, 32 * 1.6**boxed)
+        leaf_rows = min(_MAX_LEAF_ROWS, 32 * 1.6**boxed) if width <= 32 else _WIDE_LEAF_ROWS
         leaves = 1 << max(0, round(np.log2(max(1, rows) / leaf_rows)))
         sample = self._project(space.sampled(_SAMPLED_PER_LEAF * leaves), boxed)
         weights = np.ones(width, np.float32) if weights is None or rotation else weights
@@ -90,7 +90,8 @@ class Tree:
         return self._sweep(batch, self._homes(batch), k, True).values_read
 
     def _count(self, k: int) -> int:
-        return with_spare(k) if self._layout.halves else k + k // 32 + 3
+        """Float32 alone is so accurate that the proof needs little room."""
+        return with_spare(k) if self._layout.width >= MIN_WIDTH_FOR_INTEGERS else k + k // 32 + 3
 
     def _sweep(self, batch: Batch, homes: Rows, k: int, alone: bool) -> Sweep:
         layout, count = self._layout, self._count(k)
@@ -101,14 +102,13 @@ class Tree:
         self._visit(sweep, queries, homes[queries] ^ steps.astype(np.int32), count + count // 8 + 1)
         if not alone and self._products_will_do(sweep):
             sweep.use_products()
+            sweep.try_integers(k)
         for share in _SHARES:
             pairs = _within_reach(
                 self._outer, self._boxes, len(self._starts) - 1, layout.norm,
                 batch.points, batch.weights, batch.groups, homes, about,
                 reached, np.maximum(reached, sweep.limits * np.float32(share**layout.norm)),
             )  # fmt: skip
-            if share == 1 and layout.halves:
-                sweep.try_integers(k)
             self._visit(sweep, *pairs, room_for(count))
         return sweep
 
@@ -182,7 +182,7 @@ def _within_reach(
 
     Moves `reached` on. Each of the `outer` boxes holds a block of the leaves'.
     """
-    pairs, size = np.empty((2, 16 * len(points) + leaves), np.int32), 0
+    pairs, size = np.empty((2, 16 * len(points) + leaves), np.int32), int(np.int64(0))
     for q in range(len(points)):
         if size + leaves >= pairs.shape[1]:
             larger = np.empty((2, 4 * pairs.shape[1]), np.int32)

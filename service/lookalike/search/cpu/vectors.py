@@ -5,6 +5,7 @@ A block is `BLOCK` rows stored feature by feature.
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -153,10 +154,18 @@ class Emitter:
         compare = b.fcmp_ordered if x.type == FLOATS else b.icmp_signed
         return b.select(compare(comparison, x, y), x, y)
 
-    def least(self, values: list[Any]) -> Any:
+    def best(self, comparison: str, values: list[Any]) -> Any:
         if len(values) == 1:
             return values[0]
-        return self.pick("<", self.least(values[::2]), self.least(values[1::2]))
+        return self.pick(comparison, *(self.best(comparison, values[i::2]) for i in (0, 1)))
+
+    def across(self, combine: Callable[[Any, Any], Any], variable: Any) -> Any:
+        """Combine a variable's lanes into one value."""
+        b, value = self.builder, self.builder.load(variable)
+        for step in range(LANES.bit_length() - 1):
+            partners = WORDS([lane ^ 1 << step for lane in range(LANES)])
+            value = combine(value, b.shuffle_vector(value, value, partners))
+        return b.extract_element(value, I32(0))
 
     def bits(self, lanes: Any) -> Any:
         return self.builder.zext(self.builder.bitcast(lanes, ir.IntType(lanes.type.count)), I64)
