@@ -1,5 +1,6 @@
 # docker build -t lookalike .                       the CPU image
 # docker build -t lookalike:cuda --target cuda .    adds torch and Triton; run it with --gpus all
+# The cuda image needs NVIDIA driver 580 or later; with --build-arg CUDA=12, 525 or later.
 
 FROM python:3.11-slim AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
@@ -11,7 +12,9 @@ RUN python -m venv --without-pip /opt/lookalike \
 
 # torch's wheels carry the CUDA libraries, and choose their own Triton.
 FROM build AS build-cuda
-RUN grep -v '^triton==' constraints.txt > cuda.txt \
+ARG CUDA=13
+COPY deploy/cuda-constraints.sh ./
+RUN sh cuda-constraints.sh "$CUDA" < constraints.txt > cuda.txt \
     && pip --python /opt/lookalike/bin/python install --constraint cuda.txt '.[gpu]'
 
 FROM python:3.11-slim AS runtime

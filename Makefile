@@ -2,9 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check
 HAS_GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo yes)
+# The pinned torch is built for CUDA 13, which needs driver 580. CUDA=12 takes an older torch.
+DRIVER := $(if $(HAS_GPU),$(firstword $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader)))
+CUDA ?= $(if $(shell [ "$(firstword $(subst ., ,$(DRIVER)))" -lt 580 ] 2>/dev/null && echo old),12,13)
+CONSTRAINTS := .venv/constraints-cuda$(CUDA).txt
 RUN_EXTRAS := demo$(if $(HAS_GPU),+gpu)
 comma := ,
 
+.DELETE_ON_ERROR:
 .PHONY: run test lint format bench gpu-check
 
 # Start the server with a demo model. More flags: make run ARGS="--port 9000"
@@ -37,12 +42,13 @@ gpu-check: .venv/installed-dev
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-# A CUDA build of torch names the one Triton that it works with, so Triton's pin must give way.
-.venv/constraints.txt: constraints.txt | $(BIN)/python
-	grep -v '^triton==' $< > $@
+# One for another CUDA goes, so that changing back installs again.
+$(CONSTRAINTS): constraints.txt deploy/cuda-constraints.sh | $(BIN)/python
+	rm -f .venv/constraints-cuda*.txt
+	sh deploy/cuda-constraints.sh $(CUDA) < $< > $@
 
-.venv/installed-%: pyproject.toml .venv/constraints.txt
-	$(INSTALL) --constraint .venv/constraints.txt --editable '.[$(subst +,$(comma),$*)]'
+.venv/installed-%: pyproject.toml $(CONSTRAINTS)
+	$(INSTALL) --constraint $(CONSTRAINTS) --editable '.[$(subst +,$(comma),$*)]'
 	touch $@
 
 # A CPU build names none, and keeps the pinned one that is installed first.

@@ -1,13 +1,17 @@
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
+import pytest
 import yaml
 
+from lookalike.search import routes
 from lookalike.server.settings import Settings
 
 ROOT = Path(__file__).parents[1]
@@ -44,3 +48,20 @@ def test_the_images_health_check_ignores_a_proxy(server):
         proxied = {**os.environ, "http_proxy": proxy, "no_proxy": "", "NO_PROXY": ""}
         assert subprocess.run(command, env=proxied).returncode == 0
     assert subprocess.run([each.replace("/health", "/gone") for each in command]).returncode == 1
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+@pytest.mark.parametrize(("driver", "cuda"), [("570.86.15", 12), ("580.65.06", 13)])
+def test_make_installs_the_torch_that_the_driver_supports(driver, cuda, tmp_path):
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho {driver}\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    environment = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    run = partial(subprocess.check_output, cwd=ROOT, env=environment, text=True)
+    planned = run(["make", "--dry-run", "--always-make", "run"])
+    assert f"--constraint .venv/constraints-cuda{cuda}.txt --editable '.[demo,gpu]'" in planned
+    pins = run(re.search(r"^(sh deploy/.*) >", planned, re.MULTILINE)[1], shell=True)
+    pin = re.search(r"^torch==\S+", pins, re.MULTILINE)[0]
+    assert (
+        pin in {12: routes._INSTALL_FOR_CUDA_12, 13: (ROOT / "constraints.txt").read_text()}[cuda]
+    )
+    assert "triton==" not in pins

@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 
 from lookalike import Model
 from lookalike.peers import demo
-from lookalike.search import backend, routes
+from lookalike.search import backend, routes, self_check
 from lookalike.search.gpu import device_memory
 from tests.bars import STATES, bars
 from tests.search.reference import INTERPRETED, needs_kernels, route_named
@@ -24,10 +24,10 @@ def servers(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         route = replace(route_named("interpreted" if INTERPRETED else "triton"), device="cuda")
         patch.setattr(routes, "on_cuda", lambda: [route])  # So a step down would show as "cpu".
-        patch.setattr("lookalike.local.model.shared_backend", backend.Backend)
+        patch.setattr("lookalike.local.base._shared_backend", backend.Backend)
         if INTERPRETED:
             patch.setattr(routes, "missing_for_cuda", lambda: None)
-            patch.setattr(backend, "_self_check", lambda *_, **__: None)  # It would take a minute.
+            patch.setattr(self_check, "check", lambda *_: None)  # It would take a minute.
         with (
             in_thread(folder("cuda"), device="cuda") as gpu,
             in_thread(folder("cpu"), device="cpu") as cpu,

@@ -1,6 +1,7 @@
 """A slow, obviously right search, and the routes to compare with it."""
 
 import os
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,7 @@ from lookalike.search.backend import Pinned
 from lookalike.search.cpu.scan import Scan
 from lookalike.search.cpu.tree import Tree
 from lookalike.search.engine import Route
+from lookalike.search.queries import Queries
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 HAS_GPU = not INTERPRETED and routes.missing_for_cuda() is None
@@ -18,6 +20,27 @@ needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs a CUDA device")
 needs_kernels = pytest.mark.skipif(
     not (HAS_GPU or INTERPRETED), reason="needs a CUDA device, or Triton's interpreter"
 )
+
+
+def _hasten_the_interpreter():
+    """It would patch Triton's language again for each call of a helper, and look for overflow
+    in each integer operation only to ignore it. Those take half of its time."""
+    from triton.runtime import interpreter
+
+    builder, call = interpreter.interpreter_builder, interpreter.InterpretedFunction.__call__
+    builder.options, called = replace(builder.options, sanitize_overflow=False), set()
+
+    def patch_once(function, *arguments, **keywords):
+        if function in called:
+            return function.rewrite()(*arguments, **keywords)
+        called.add(function)
+        return call(function, *arguments, **keywords)
+
+    interpreter.InterpretedFunction.__call__ = patch_once
+
+
+if INTERPRETED:
+    _hasten_the_interpreter()
 
 
 def route_named(name):
@@ -37,10 +60,13 @@ def route_named(name):
 
 def _ranking_on(device, space):
     """The fused engine, which here ranks even the smallest batch itself."""
+    from lookalike.search.gpu.compiling import Kernels
     from lookalike.search.gpu.fused import FusedEngine
 
     engine = FusedEngine(space, device)
-    engine.rank.min_cost = 0
+    engine.min_rank_cost = 0
+    if INTERPRETED:  # Which would take many seconds to check each shape.
+        engine._kernels = Kernels.compile
     return engine
 
 
@@ -76,12 +102,29 @@ def naive_search(rows, queries, k, metric, lo=0, hi=None, scales=None, scale_ids
     return nearest, distances
 
 
-def check(route, rows, queries, k, metric=None, **where):
+def as_queries(points, rows):
+    """Each of which searches all of so many rows, with no scales."""
+    slots = np.arange(len(points))
+    zeros = 0 * slots
+    return Queries(points, np.ones((1, points.shape[1])), slots, zeros, zeros + rows, zeros)
+
+
+class Alone(Pinned):
+    """Fails a search in which the engine needs a retry or the float64 scan."""
+
+    def record(self, route, tally):
+        assert (tally.retries, tally.fallbacks) == (0, 0)
+
+
+def check(route, rows, queries, k, metric=None, router=Pinned, **where):
     """Assert that a route gives the reference's rows and distances, bit for bit."""
     metric = metric or Metric()
-    found = Index(rows, metric, Pinned(route)).search(queries, k, **where)
+    found = Index(rows, metric, router(route)).search(queries, k, **where)
     nearest, distances = naive_search(rows, queries, k, metric, **where)
     np.testing.assert_array_equal(found.rows, nearest)
     np.testing.assert_array_equal(found.distances, distances)
     np.testing.assert_array_equal(found.counts, (nearest >= 0).sum(axis=1))
     return found
+
+
+check_alone = partial(check, router=Alone)

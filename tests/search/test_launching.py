@@ -1,7 +1,6 @@
 """Triton's real launch path, down to a driver that records each launch and runs none."""
 
 import itertools
-from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,14 +8,16 @@ import pytest
 import torch
 
 from lookalike.search import Metric
-from lookalike.search.queries import Found, Queries
+from lookalike.search.metric import Norm
+from lookalike.search.queries import Found
 from lookalike.search.space import Space
+from tests.search.reference import as_queries
 
 triton = pytest.importorskip("triton")
 
 from triton.backends.compiler import GPUTarget  # noqa: E402
 
-from lookalike.search.gpu import fused, ranking  # noqa: E402
+from lookalike.search.gpu import compiling, fused, ranking  # noqa: E402
 
 
 class Recorder:
@@ -45,8 +46,8 @@ class Recorder:
     def launcher_cls(self, source, metadata):
         def launch(x, y, z, stream, function, packed, about, enter, leave, *arguments):
             assert len(arguments) == len(source.signature)
-            if function == "pick_rows":  # The host reads its result, which must not be garbage.
-                arguments[list(source.signature).index("found")].zero_()
+            if function == "pick_rows":  # The host reads them, so they must not be garbage.
+                arguments[list(source.signature).index("floors")].zero_()
             self.launches.append((function, (x, y, z), [described(each) for each in arguments]))
 
         return launch
@@ -67,33 +68,47 @@ def described(argument):
 def card(monkeypatch):
     recorder = Recorder()
     monkeypatch.setattr(triton.runtime.driver, "_active", recorder)
-    on_cuda = cache(lambda shape, _: fused._Launcher(shape, torch.device("cuda")))
-    monkeypatch.setattr(fused, "_launcher", on_cuda)
+    monkeypatch.setattr(fused, "capability", lambda _: 9)
+    monkeypatch.setattr(fused, "_checked", {})
+    monkeypatch.setattr(fused.self_check, "check", lambda *_: None)  # Nothing runs.
+    monkeypatch.setattr(fused.FusedEngine, "min_rank_cost", 0)
+    monkeypatch.setattr(ranking, "_compiled", ranking._compiled.__wrapped__)
     return recorder
 
 
-def propose(rows, count, k):
-    points, zeros = np.random.default_rng(0).normal(size=(rows, 16)), np.zeros(count, np.int64)
-    queries = Queries(points, np.ones((1, 16)), np.arange(count), zeros, zeros + rows, zeros)
-    space = Space(points, Metric())
-    engine = fused.FusedEngine(space, "cpu")
-    engine.propose(space.batch(queries, np.full(count, np.inf)), k)
-    engine.rank.min_cost = 0
-    engine.rank(queries, np.zeros((count, k), np.int32), Found.empty(count, k))
+def search(rows, count, k):
+    space = Space(np.random.default_rng(0).normal(size=(rows, 16)), Metric())
+    queries = as_queries(space.rows[:count], rows)
+    batch = space.batch(queries, np.full(count, np.inf))
+    fused.FusedEngine(space, "cpu").answer(queries, batch, k, Found.empty(count, k))
 
 
-def test_a_direct_launch_passes_what_tritons_own_does(card):
-    propose(5000, 41, 10)
-    first, card.launches = card.launches, []
-    propose(5000, 41, 10)
-    assert card.launches == first
-    assert [name for name, *_ in first] == [
-        "group_minima", "pick_groups", "score_groups", "pick_rows", ranking.measure.__name__,
+def through_triton(monkeypatch):
+    """Let Triton pick each kernel by the arguments of its launch."""
+
+    def launcher(function, options):
+        return lambda programs, *arguments: function[programs,](*arguments, **options)
+
+    fused._checked.clear()
+    for module in (compiling, ranking):
+        monkeypatch.setattr(module, "Launcher", launcher)
+
+
+def test_a_direct_launch_passes_what_tritons_own_does(card, monkeypatch):
+    search(5000, 41, 10)
+    direct, card.launches = card.launches, []
+    through_triton(monkeypatch)
+    search(5000, 41, 10)
+    assert card.launches == direct
+    assert [name for name, *_ in direct] == [
+        "group_minima", "pick_groups", "score_groups", "pick_rows", "measure",
     ]  # fmt: skip
 
 
-def test_appended_rows_and_other_batches_compile_nothing(card):
+def test_kernels_compiled_ahead_serve_any_rows_and_batch(card, monkeypatch):
+    fused.FusedEngine(Space(np.eye(16), Metric()), "cpu")._kernels(compiling.Shape(16, Norm.L2, 9))
+    assert (len(card.loaded), card.launches) == (5, [])
+    through_triton(monkeypatch)
     for rows, count, k in [(128, 64, 16), (129, 33, 1), (4096, 129, 50), (300_001, 512, 200)]:
-        fused._launcher.cache_clear()  # So that Triton looks each kernel up for itself.
-        propose(rows, count, k)
+        search(rows, count, k)
     assert (len(card.loaded), len(card.launches)) == (5, 20)

@@ -2,32 +2,26 @@
 
 import gc
 import weakref
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
 from lookalike.errors import DeviceError
-from lookalike.search import Index, Metric, backend, exact
-from lookalike.search.engine import Route
+from lookalike.search import Index, Metric, backend, exact, self_check
 from lookalike.search.gpu import device_memory
-from lookalike.search.metric import Norm
 from lookalike.search.queries import Found, Queries
 from lookalike.search.space import Space
-from tests.search.reference import HAS_GPU, check, needs_kernels, route_named
+from tests.search.reference import HAS_GPU, check, check_alone, needs_kernels, route_named
 
 ranking = pytest.importorskip("lookalike.search.gpu.ranking")
-fused = pytest.importorskip("lookalike.search.gpu.fused")
 
 pytestmark = needs_kernels
 DEVICE = "cuda" if HAS_GPU else "cpu"
+ROUTE = route_named("triton" if HAS_GPU else "interpreted")
 RANDOM = np.random.default_rng(0)
 ROWS = RANDOM.normal(size=(900, 16))
-
-
-def ranker(rows, metric, workspace=1 << 30):
-    return ranking.DeviceRanker(Space(rows, metric), torch.device(DEVICE), workspace)
 
 
 def asking(points, scales, slots, ids):
@@ -47,64 +41,51 @@ def test_ties_overflow_underflow_and_gaps_rank_as_on_the_host(kind, mixed):
     queries = asking(rows[:30].copy(), scales, slots, random.integers(len(scales), size=21))
     candidates = np.array([random.permutation(200)[:45] for _ in slots], np.int32)
     candidates[random.random((21, 45)) < np.linspace(0, 1, 21)[:, None]] = -1
-    host, device = (Found(np.full((30, 40), 7), np.full((30, 40), 7.0)) for _ in range(2))
+    host = Found.empty(30, 40)
     exact.rank(rows, metric, queries, candidates, host)
-    rank = ranker(rows, metric, workspace=25_000)
-    rank.min_cost = 0
-    rank(queries, candidates, device)
-    assert (np.isinf(host.distances) & (host.rows >= 0)).any()
-    np.testing.assert_array_equal(device.rows, host.rows)
-    np.testing.assert_array_equal(device.distances, host.distances)
-
-
-@pytest.fixture
-def host_rankings(monkeypatch):
-    calls, rank = [], exact.rank
-    monkeypatch.setattr(exact, "rank", lambda *given: calls.append(rank(*given)))
-    return calls
+    ranker = ranking.DeviceRanker(Space(rows, metric), torch.device(DEVICE))
+    ranked = ranker.queue(ranker.originals(), queries, torch.tensor(candidates, device=DEVICE), 40)
+    nearest, distances = device_memory.Download(*ranked).wait()
+    assert (np.isinf(distances) & (nearest >= 0)).any()
+    np.testing.assert_array_equal(nearest, host.rows[slots])
+    np.testing.assert_array_equal(distances, host.distances[slots])
 
 
 @pytest.mark.parametrize(
-    ("size", "free", "on_host"), [(150, 1e9, False), (3, 1e9, True), (150, 3 * ROWS.nbytes, True)]
+    ("k", "free", "on_host"), [(400, 1e9, False), (5, 1e9, True), (400, 3 * ROWS.nbytes, True)]
 )
-def test_the_host_ranks_only_if_the_batch_or_the_device_is_small(
-    size, free, on_host, host_rankings, monkeypatch
-):
-    monkeypatch.setattr(device_memory, "free_bytes", lambda _: free)
-    slots, out = np.arange(size), Found.empty(size, 1)
-    candidates = (slots[:, None] + np.arange(80)).astype(np.int32)
-    ranker(ROWS, Metric())(asking(ROWS, np.ones((1, 16)), slots, 0 * slots), candidates, out)
-    assert (out.rows[:, 0].tolist(), bool(host_rankings)) == (slots.tolist(), on_host)
-
-
-def test_a_small_search_ranks_the_kernels_candidates_on_the_host(host_rankings, monkeypatch):
-    monkeypatch.setattr(exact, "stream", lambda *_: pytest.fail("fell back to the float64 scan"))
-    monkeypatch.setattr(ranking, "measure", None)
-    check(Route("torch", DEVICE, partial(fused.FusedEngine, device=DEVICE)), ROWS, ROWS[:3], 5)
-    assert len(host_rankings) == 1
-
-
-def test_the_self_check_catches_a_device_that_is_off_by_one_bit(monkeypatch):
-    def off(values):
-        return values.cpu() * (1 + 2.0**-52) if values.is_floating_point() else values.cpu()
-
-    def build(space):  # Plain torch proposes, as the interpreter would take a minute to.
-        engine = route_named("torch").build(space)
-        engine.rank = ranker(space.rows, space.metric)
+def test_the_host_ranks_only_if_the_batch_or_the_device_is_small(k, free, on_host, monkeypatch):
+    def build(space):
+        engine = ROUTE.build(space)
+        engine.min_rank_cost = 30_000
         return engine
 
-    backend._self_check(Route("torch", DEVICE, build), Norm.L2)
-    monkeypatch.setattr(device_memory, "fetch", off)
-    with pytest.raises(DeviceError, match="self-check"):
-        backend._self_check(Route("torch", DEVICE, build), Norm.L2)
+    if HAS_GPU:  # The shape's self-check needs room.
+        check(ROUTE, ROWS, ROWS[:2], k)
+    calls, rank = [], exact.rank
+    monkeypatch.setattr(exact, "rank", lambda *given: calls.append(rank(*given)))
+    monkeypatch.setattr(device_memory, "free_bytes", lambda _: free)
+    check_alone(replace(ROUTE, build=build), ROWS, ROWS[:2], k)
+    assert len(calls) == on_host
+
+
+def test_self_check_rejects_a_ranking_that_is_off_by_one_bit(monkeypatch):
+    def off(*arguments, queue=ranking.DeviceRanker.queue):
+        nearest, distances = queue(*arguments)
+        return nearest, distances * (1 + 2.0**-52)
+
+    monkeypatch.setattr(self_check, "MAX_ROWS", 300)
+    self_check.check(ROUTE.build, self_check.Case(queries=2))
+    monkeypatch.setattr(ranking.DeviceRanker, "queue", off)
+    with pytest.raises(DeviceError, match="wrong answer"):
+        self_check.check(ROUTE.build, self_check.Case(queries=2))
 
 
 def test_a_dropped_index_frees_both_copies_without_the_collector():
-    route = route_named("triton" if HAS_GPU else "interpreted")
-    index = Index(ROWS, Metric(), backend.Pinned(route))
+    index = Index(ROWS, Metric(), backend.Pinned(ROUTE))
     index.search(ROWS[:2], 3)
-    engine = index._engines[route]
-    copies = [weakref.ref(engine._rows._rows), weakref.ref(engine.rank._originals)]
+    engine = index._engines[ROUTE]
+    copies = [weakref.ref(engine._rows.place()), weakref.ref(engine._ranker.originals())]
     gc.disable()
     try:
         del index, engine

@@ -1,12 +1,12 @@
 """The GPU kernels, which never write the matrix of scores.
 
-Queries come in tiles that share weights. A tile's rows are cut into bands of `depth * ROWS`, and
-a *group* is the `depth` rows of a band that lie `ROWS` apart, so that its minimum needs no
-exchange between threads. The best rows lie in the best groups, which are then scored again.
+Queries come in tiles. A tile's rows are cut into bands of `depth * ROWS`, and a *group* is the
+`depth` rows of a band that lie `ROWS` apart, so that its minimum needs no exchange between
+threads. The best rows lie in the best groups, which are then scored again.
 
-Host and kernels share two kinds of float32 record, with int32 fields stored bit for bit:
-a query is `WIDTH` coordinates, then lo, hi, its tile and its size; a tile is `WIDTH` weights,
-then its first query, its end, its least lo, greatest hi, greatest lo, least hi and two spares.
+    vectors   float32 (queries, 2 * WIDTH)   the point, then the weights
+    queries   int32 (queries, 4)             lo, hi, its tile's least lo, the bits of its size
+    tiles     int32 (tiles, 6)               as `tile_up` gives them
 """
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator, no-untyped-call"
@@ -17,19 +17,9 @@ import triton.language as tl
 from lookalike.search.metric import Norm
 
 L1, L2 = tl.constexpr(Norm.L1.value), tl.constexpr(Norm.L2.value)
-INFINITY = tl.constexpr(float("inf"))
-QUERY_FIELDS, TILE_FIELDS = tl.constexpr(4), tl.constexpr(8)
-
-
-@triton.jit
-def _field(record, number: tl.constexpr, WIDTH: tl.constexpr):
-    return tl.load(record + WIDTH + number).to(tl.int32, bitcast=True)
-
-
-@triton.jit
-def _records(queries, tiles, query, WIDTH: tl.constexpr):
-    record = queries + query * (WIDTH + QUERY_FIELDS)
-    return record, tiles + _field(record, 2, WIDTH) * (WIDTH + TILE_FIELDS)
+INFINITY, INFINITY_KEY = tl.constexpr(float("inf")), tl.constexpr(0x7F800000)
+QUERY_FIELDS, TILE_FIELDS = tl.constexpr(4), tl.constexpr(6)
+IDLE_LANES = tl.constexpr(3)  # Of 1,024 or 4,096, so that a prime number of them work.
 
 
 @triton.jit
@@ -40,49 +30,64 @@ def _split(values, HALF: tl.constexpr):
 
 
 @triton.jit
-def _euclidean(rows, exist, records, tile, WIDTH: tl.constexpr, CHUNK: tl.constexpr, HALF):
-    """Scores of shape (rows, queries), less each query's size, on the tensor cores."""
-    scores = tl.zeros((rows.shape[0], records.shape[0]), tl.float32)
-    norms = tl.zeros((rows.shape[0],), tl.float32)
-    for first in tl.range(0, WIDTH, CHUNK, loop_unroll_factor=1 + (WIDTH <= 128) * (127 // CHUNK)):
-        j = first + tl.arange(0, CHUNK)
-        weights = tl.load(tile + j, j < WIDTH, 0.0)
-        points = -2 * tl.load(records[None, :] + j[:, None], j[:, None] < WIDTH, 0.0)
-        values = tl.load(rows[:, None] + j[None, :], exist[:, None] & (j[None, :] < WIDTH), 0.0)
-        values *= weights[None, :]
-        norms += tl.sum(values * values, 1)
-        values_high, values_low = _split(values, HALF)
-        points_high, points_low = _split(points, HALF)
-        scores = tl.dot(values_low, points_high, scores)
-        scores = tl.dot(values_high, points_low, scores)
-        scores = tl.dot(values_high, points_high, scores)
-    return scores + norms[:, None]
+def _add_product(total, left, right, HALF: tl.constexpr):
+    left_high, left_low = _split(left, HALF)
+    right_high, right_low = _split(right, HALF)
+    total = tl.dot(left_low, right_high, total)
+    total = tl.dot(left_high, right_low, total)
+    return tl.dot(left_high, right_high, total)
 
 
 @triton.jit
-def _manhattan(rows, exist, records, tile, WIDTH: tl.constexpr):
-    scores = tl.zeros((rows.shape[0], records.shape[0]), tl.float32)
+def _euclidean(
+    rows, exist, vectors, common,
+    WIDTH: tl.constexpr, CHUNK: tl.constexpr, HALF: tl.constexpr, SHARED: tl.constexpr,
+):  # fmt: skip
+    """Scores of shape (rows, queries), less each query's size, on the tensor cores.
+
+    If queries do not share their weights, the rows' weighted sizes are a second product.
+    """
+    scores = tl.zeros((rows.shape[0], vectors.shape[0]), tl.float32)
+    sizes = tl.zeros((rows.shape[0], 1 if SHARED else vectors.shape[0]), tl.float32)
+    for first in tl.range(0, WIDTH, CHUNK, loop_unroll_factor=1 + (WIDTH <= 128) * (127 // CHUNK)):
+        j = first + tl.arange(0, CHUNK)
+        points = -2 * tl.load(vectors[None, :] + j[:, None], j[:, None] < WIDTH, 0.0)
+        values = tl.load(rows[:, None] + j[None, :], exist[:, None] & (j[None, :] < WIDTH), 0.0)
+        if SHARED:
+            values *= tl.load(common + j, j < WIDTH, 0.0)[None, :]
+            sizes += tl.sum(values * values, 1, keep_dims=True)
+        else:
+            weights = tl.load(vectors[None, :] + WIDTH + j[:, None], j[:, None] < WIDTH, 0.0)
+            points *= weights
+            sizes = _add_product(sizes, values * values, weights * weights, HALF)
+        scores = _add_product(scores, values, points, HALF)
+    return scores + sizes
+
+
+@triton.jit
+def _manhattan(rows, exist, vectors, common, WIDTH: tl.constexpr, SHARED: tl.constexpr):
+    scores = tl.zeros((rows.shape[0], vectors.shape[0]), tl.float32)
     for j in tl.range(WIDTH, loop_unroll_factor=4):
-        values = tl.load(rows + j, exist, 0.0) * tl.load(tile + j)
-        scores += tl.abs(values[:, None] - tl.load(records + j)[None, :])
+        weights = tl.load(common + j) if SHARED else tl.load(vectors + WIDTH + j)[None, :]
+        values = tl.load(rows + j, exist, 0.0)[:, None] * weights
+        scores += tl.abs(values - tl.load(vectors + j)[None, :])
     return scores
 
 
 @triton.jit
 def _sweep(
-    rows, records, tile, start, stop,
+    rows, vectors, common, lo, hi, start, stop,
     WIDTH: tl.constexpr, CHUNK: tl.constexpr, ROWS: tl.constexpr,
-    NORM: tl.constexpr, HALF: tl.constexpr, MASKED: tl.constexpr,
+    NORM: tl.constexpr, HALF: tl.constexpr, SHARED: tl.constexpr, MASKED: tl.constexpr,
 ):  # fmt: skip
-    best = tl.full((ROWS, records.shape[0]), INFINITY, tl.float32)
-    lo, hi = _field(records, 0, WIDTH), _field(records, 1, WIDTH)
+    best = tl.full((ROWS, vectors.shape[0]), INFINITY, tl.float32)
     for first in range(start, stop, ROWS):
         row = first + tl.arange(0, ROWS)
         values = rows + row.to(tl.int64) * WIDTH
         if NORM == L1:
-            scores = _manhattan(values, row < stop, records, tile, WIDTH)
+            scores = _manhattan(values, row < stop, vectors, common, WIDTH, SHARED)
         else:
-            scores = _euclidean(values, row < stop, records, tile, WIDTH, CHUNK, HALF)
+            scores = _euclidean(values, row < stop, vectors, common, WIDTH, CHUNK, HALF, SHARED)
         if MASKED:
             inside = (row[:, None] >= lo[None, :]) & (row[:, None] < hi[None, :])
             scores = tl.where(inside, scores, INFINITY)
@@ -92,88 +97,142 @@ def _sweep(
 
 @triton.jit(do_not_specialize=["tile_count", "depth"])
 def group_minima(
-    rows, queries, tiles, groups, scores, stride, depth, tile_count,
+    rows, vectors, queries, tiles, scores, stride, depth, tile_count,
     WIDTH: tl.constexpr, CHUNK: tl.constexpr, ROWS: tl.constexpr, QUERIES: tl.constexpr,
-    NORM: tl.constexpr, HALF: tl.constexpr,
+    NORM: tl.constexpr, HALF: tl.constexpr, SHARED: tl.constexpr,
 ):  # fmt: skip
     """One program per band and tile; neighbouring programs read the same rows."""
-    tile = tiles + tl.program_id(0) % tile_count * (WIDTH + TILE_FIELDS)
+    tile = tiles + tl.program_id(0) % tile_count * TILE_FIELDS
     band = tl.program_id(0) // tile_count
-    lo, hi = _field(tile, 2, WIDTH), _field(tile, 3, WIDTH)
-    if band * depth * ROWS < hi - lo:
-        start = lo + band * depth * ROWS
+    first, last = tl.load(tile + 2), tl.load(tile + 3)
+    if band * depth * ROWS < last - first:
+        start = first + band * depth * ROWS
         stop = start + depth * ROWS
-        query, end = _field(tile, 0, WIDTH) + tl.arange(0, QUERIES), _field(tile, 1, WIDTH)
-        records = queries + query * (WIDTH + QUERY_FIELDS)  # Those past `end` are ignored.
-        if start >= _field(tile, 4, WIDTH) and stop <= _field(tile, 5, WIDTH):
-            best = _sweep(rows, records, tile, start, stop, WIDTH, CHUNK, ROWS, NORM, HALF, 0)
+        query, end = tl.load(tile) + tl.arange(0, QUERIES), tl.load(tile + 1)
+        # Queries past `end` are scored, and ignored.
+        own, common = vectors + query * 2 * WIDTH, vectors + (2 * tl.load(tile) + 1) * WIDTH
+        fields = queries + query * QUERY_FIELDS
+        lo, hi = tl.load(fields), tl.load(fields + 1)
+        if start >= tl.load(tile + 4) and stop <= tl.load(tile + 5):
+            best = _sweep(
+                rows, own, common, lo, hi, start, stop, WIDTH, CHUNK, ROWS, NORM, HALF, SHARED, 0
+            )
         else:
-            stop = tl.minimum(stop, hi)
-            best = _sweep(rows, records, tile, start, stop, WIDTH, CHUNK, ROWS, NORM, HALF, 1)
+            stop = tl.minimum(stop, last)
+            best = _sweep(
+                rows, own, common, lo, hi, start, stop, WIDTH, CHUNK, ROWS, NORM, HALF, SHARED, 1
+            )
         if NORM == L2:
-            best += tl.load(records + WIDTH + 3)[None, :]
+            best += tl.load(fields + 3).to(tl.float32, bitcast=True)[None, :]
         group = band * ROWS + tl.arange(0, ROWS)
         tl.store(scores + query[None, :] * stride + group[:, None], best, query[None, :] < end)
 
 
 @triton.jit
 def _order_preserving(bits):
-    """Turn a float32's bits into an int32 that sorts as it does, or back."""
+    """Turn a float32's bits into a *key*, an int32 that sorts as it does, or back."""
     return bits ^ ((bits >> 31) & 0x7FFFFFFF)
 
 
 @triton.jit
-def _select(scores, size, count, out, room, LANES: tl.constexpr):
-    """List the places of about the `count` least scores. Returns how many, and the others' floor.
+def _key(values):
+    return _order_preserving(values.to(tl.int32, bitcast=True))
 
-    The `count`-th least of `LANES` running minima has little more than `count` scores under it.
+
+@triton.jit
+def _estimate(scores, size, wanted, LANES: tl.constexpr):
+    """The key that about `wanted` of `size` scores lie under, from a running minimum per lane.
+
+    The stride is prime, so that rows which recur with a round period, such as an entity's in a
+    panel, spread over the lanes as if at random.
     """
-    lane = tl.arange(0, LANES)
+    lane, stride = tl.arange(0, LANES), LANES - IDLE_LANES
     least = tl.full((LANES,), INFINITY, tl.float32)
-    for first in tl.range(0, size, LANES, num_stages=4):
-        least = tl.minimum(least, tl.load(scores + first + lane, first + lane < size, INFINITY))
-    keys = _order_preserving(least.to(tl.int32, bitcast=True))
+    for first in tl.range(0, size, stride, num_stages=4):
+        exists = lane < tl.minimum(stride, size - first)
+        least = tl.minimum(least, tl.load(scores + first + lane, exists, INFINITY))
+    keys = _key(least)
+    lanes = tl.minimum(size, stride)
+    missed = tl.exp(size / lanes * tl.log(1 - wanted / size))  # A lane's chance to hold none.
+    rank = tl.minimum(lanes * (1 - missed) + 0.5, lanes - 1).to(tl.int32)
     low, high = tl.min(keys).to(tl.int64), tl.max(keys).to(tl.int64)
     while low < high:
         middle = (low + high + 1) >> 1
         under = tl.sum((keys < middle.to(tl.int32)).to(tl.int32))
-        low = tl.where(under <= count, middle, low)
-        high = tl.where(under == count, middle, tl.where(under < count, high, middle - 1))
-    floor = _order_preserving(low.to(tl.int32)).to(tl.float32, bitcast=True)
-    listed = 0
+        low = tl.where(under <= rank, middle, low)
+        high = tl.where(under == rank, middle, tl.where(under < rank, high, middle - 1))
+    return low
+
+
+@triton.jit
+def _list_under(scores, size, limit, out, room, LANES: tl.constexpr):
+    """Write the places of the first `room` scores under `limit`. Returns how many are under it,
+    the greatest of them, and the least of the others."""
+    lane, listed = tl.arange(0, LANES), 0
+    below, above = tl.full((LANES,), -INFINITY, tl.float32), tl.full((LANES,), INFINITY, tl.float32)
     for first in tl.range(0, size, LANES, num_stages=4):
-        hit = tl.load(scores + first + lane, first + lane < size, INFINITY) < floor
+        values = tl.load(scores + first + lane, first + lane < size, INFINITY)
+        hit = values < limit
+        below = tl.where(hit, tl.maximum(below, values), below)
+        above = tl.where(hit, above, tl.minimum(above, values))
         place = listed + tl.cumsum(hit.to(tl.int32)) - 1
         tl.store(out + place, first + lane, hit & (place < room))
         listed += tl.sum(hit.to(tl.int32))
-    return tl.minimum(listed, room), tl.where(listed <= room, floor, -INFINITY)
+    tl.debug_barrier()  # Other threads go on to read or overwrite these places.
+    return listed, tl.max(below), tl.min(above)
+
+
+@triton.jit
+def _select(scores, size, count, out, room, LANES: tl.constexpr):
+    """List the places of the least `count` to `room` scores, or fewer if ties straddle both.
+    Returns how many, and the least of the others.
+
+    Usually the estimate is good. If not, a galloping search mends it, whatever the scores' order:
+    too few lie under the key `low`, and too many under `high`.
+    """
+    key = tl.full((), INFINITY_KEY, tl.int64)
+    if size > room:
+        key = _estimate(scores, size, (count + room) * 0.5, LANES)
+    low, high = tl.full((), -INFINITY_KEY - 1, tl.int64), tl.full((), 1 << 40, tl.int64)
+    step = tl.full((), 1 << 20, tl.int64)  # About a tenth of the score.
+    listed, floor, searching = 0, 0.0, tl.full((), 1, tl.int1)
+    while searching:
+        limit = _order_preserving(key.to(tl.int32)).to(tl.float32, bitcast=True)
+        listed, below, floor = _list_under(scores, size, limit, out, room, LANES)
+        if listed > room:
+            high = _key(below).to(tl.int64) + 1
+            key = tl.maximum(high - step, (low + high) >> 1)
+        else:
+            low = tl.maximum(key, _key(floor))
+            searching = (listed < count) & (low < tl.minimum(high - 1, INFINITY_KEY))
+            key = tl.minimum(tl.minimum(low + step, (low + high) >> 1), INFINITY_KEY)
+        step = tl.minimum(2 * step, 1 << 30)
+    return listed, floor
 
 
 @triton.jit(do_not_specialize=["depth", "count", "room"])
 def pick_groups(
-    rows, queries, tiles, groups, scores, stride, depth, count, room,
-    WIDTH: tl.constexpr, ROWS: tl.constexpr, LANES: tl.constexpr,
-):  # fmt: skip
+    queries, groups, scores, stride, depth, count, room, ROWS: tl.constexpr, LANES: tl.constexpr
+):
     """Write each query's best groups, then at `room` how many they are and the others' floor."""
     query = tl.program_id(0)
-    record, tile = _records(queries, tiles, query, WIDTH)
-    size = tl.cdiv(_field(record, 1, WIDTH) - _field(tile, 2, WIDTH), depth * ROWS) * ROWS
-    out = groups + query * (room + 2)
+    fields, out = queries + query * QUERY_FIELDS, groups + query * (room + 2)
+    size = tl.cdiv(tl.load(fields + 1) - tl.load(fields + 2), depth * ROWS) * ROWS
     listed, floor = _select(scores + query * stride, size, count, out, room, LANES)
     tl.store(out + room, listed)
     tl.store(out + room + 1, floor.to(tl.int32, bitcast=True))
 
 
 @triton.jit
-def _row_at(place, exists, picked, tile, depth, WIDTH: tl.constexpr, ROWS: tl.constexpr):
+def _row_at(place, exists, picked, fields, depth, ROWS: tl.constexpr):
     """The row at a place in a query's picked groups, laid end to end."""
     group = tl.load(picked + place // depth, exists, 0)
-    return _field(tile, 2, WIDTH) + (group // ROWS * depth + place % depth) * ROWS + group % ROWS
+    return tl.load(fields + 2) + (group // ROWS * depth + place % depth) * ROWS + group % ROWS
 
 
 @triton.jit(do_not_specialize=["depth", "room", "blocks"])
 def score_groups(
-    rows, queries, tiles, groups, scores, stride, depth, room, blocks,
+    rows, vectors, queries, groups, scores, stride, depth, room, blocks,
     WIDTH: tl.constexpr, CHUNK: tl.constexpr, ROWS: tl.constexpr, BLOCK: tl.constexpr,
     NORM: tl.constexpr,
 ):  # fmt: skip
@@ -182,37 +241,36 @@ def score_groups(
     picked = groups + query * (room + 2)
     size = tl.load(picked + room) * depth
     if first < size:
-        record, tile = _records(queries, tiles, query, WIDTH)
+        fields, vector = queries + query * QUERY_FIELDS, vectors + query * 2 * WIDTH
         place = first + tl.arange(0, BLOCK)
-        row = _row_at(place, place < size, picked, tile, depth, WIDTH, ROWS)
-        inside = (place < size) & (row >= _field(record, 0, WIDTH))
-        inside &= row < _field(record, 1, WIDTH)
+        row = _row_at(place, place < size, picked, fields, depth, ROWS)
+        inside = (place < size) & (row >= tl.load(fields)) & (row < tl.load(fields + 1))
         totals = tl.zeros((BLOCK, CHUNK), tl.float32)
         for feature in range(0, WIDTH, CHUNK):
             j = feature + tl.arange(0, CHUNK)[None, :]
             values = rows + row.to(tl.int64)[:, None] * WIDTH + j
             gaps = tl.load(values, inside[:, None] & (j < WIDTH), 0.0)
-            gaps = gaps * tl.load(tile + j, j < WIDTH, 0.0) - tl.load(record + j, j < WIDTH, 0.0)
+            gaps *= tl.load(vector + WIDTH + j, j < WIDTH, 0.0)
+            gaps -= tl.load(vector + j, j < WIDTH, 0.0)
             totals += tl.abs(gaps) if NORM == L1 else gaps * gaps
         total = tl.where(inside, tl.sum(totals, 1), INFINITY)
         tl.store(scores + query * stride + place, total, place < size)
 
 
-@triton.jit(do_not_specialize=["depth", "count", "room", "query_count"])
+@triton.jit(do_not_specialize=["depth", "count", "room"])
 def pick_rows(
-    rows, queries, tiles, groups, scores, stride, depth, count, room, found, query_count,
-    WIDTH: tl.constexpr, ROWS: tl.constexpr, LANES: tl.constexpr,
+    queries, groups, scores, stride, depth, count, room, candidates, floors,
+    ROWS: tl.constexpr, LANES: tl.constexpr,
 ):  # fmt: skip
-    """Write `room` candidates per query, and after all of them each query's floor."""
+    """Write each query's `room` candidates and its floor."""
     query = tl.program_id(0)
-    _, tile = _records(queries, tiles, query, WIDTH)
-    picked, out = groups + query * (room + 2), found + query * room
+    picked, out = groups + query * (room + 2), candidates + query * room
     size = tl.load(picked + room) * depth
     listed, floor = _select(scores + query * stride, size, count, out, room, LANES)
     floor = tl.minimum(floor, tl.load(picked + room + 1).to(tl.float32, bitcast=True))
-    tl.store(found + query_count * room + query, floor.to(tl.int32, bitcast=True))
-    tl.debug_barrier()  # Other threads wrote the places that this one reads.
-    slot = tl.arange(0, LANES)
-    place = tl.load(out + slot, slot < listed, 0)
-    row = _row_at(place, slot < listed, picked, tile, depth, WIDTH, ROWS)
-    tl.store(out + slot, tl.where(slot < listed, row, -1), slot < room)
+    tl.store(floors + query, floor)
+    for first in range(0, room, LANES):
+        slot = first + tl.arange(0, LANES)
+        place = tl.load(out + slot, slot < listed, 0)
+        row = _row_at(place, slot < listed, picked, queries + query * QUERY_FIELDS, depth, ROWS)
+        tl.store(out + slot, tl.where(slot < listed, row, -1), slot < room)

@@ -19,19 +19,15 @@ _CPU_WORKSPACE_BYTES = 1 << 26
 class TorchEngine:
     def __init__(self, space: Space, device: str) -> None:
         self._norm = space.norm
-        self._rows = DeviceRows(space, device, space.width)
-        self._workspace = _CPU_WORKSPACE_BYTES if device == "cpu" else self._rows.workspace
+        self._rows = DeviceRows(space, torch.device(device), space.width)
 
     def propose(self, batch: Batch, k: int) -> Proposal:
-        search = partial(search_with_topk, self._norm, self._workspace, with_spare(k))
-        return self._rows.propose(batch, search)
+        return self._rows.propose(batch, partial(self._search, with_spare(k)))
 
-
-def search_with_topk(
-    norm: Norm, workspace: int, count: int, rows: torch.Tensor, batch: Batch
-) -> Proposal:
-    chunks = batch.chunks(max(1, min(_MAX_QUERIES, workspace // (128 * count))))
-    return stack([_best(norm, workspace, count, rows, some) for some in chunks])
+    def _search(self, count: int, rows: torch.Tensor, batch: Batch) -> Proposal:
+        workspace = self._rows.workspace if rows.is_cuda else _CPU_WORKSPACE_BYTES
+        chunks = batch.chunks(max(1, min(_MAX_QUERIES, workspace // (128 * count))))
+        return stack([_best(self._norm, workspace, count, rows, some) for some in chunks])
 
 
 def _best(norm: Norm, workspace: int, count: int, rows: torch.Tensor, batch: Batch) -> Proposal:
@@ -44,7 +40,6 @@ def _best(norm: Norm, workspace: int, count: int, rows: torch.Tensor, batch: Bat
             batch.hi[:, None],
         )
     )
-    rows = rows[:, : points.shape[1]]  # Without any padding.
     best = torch.full((len(points), count), torch.inf, dtype=torch.float64, device=rows.device)
     ids = torch.full_like(best, -1, dtype=torch.int64)
     step = max(1, workspace // (24 * (len(points) + 2 * rows.shape[1])))
