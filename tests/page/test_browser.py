@@ -1,195 +1,327 @@
 """The page as a user meets it, against a real server."""
 
 import re
-import threading
-from urllib.parse import urlencode
+from datetime import date, datetime, timedelta
 
 import polars as pl
+import pytest
 from playwright.sync_api import expect
 
-from lookalike import backtest
 from lookalike.peers.demo import SPEC, synthetic_panel
+from lookalike.store.jobs import INTERRUPTED
 from tests.bars import STATES, bars
+from tests.page.conftest import watched
+from tests.page.driving import cells, change, drop, enter, figure, press, setting, traces, visit
 from tests.server.live import in_thread
 
 KEY = "a-long-enough-test-key"
 MARKUP = "<img src=x onerror=alert(1)><a href='#x'>%{y}</a>"
+PEERS = {"peers": "panel", "feature": SPEC["features"], "returns": "return"}
+PEERS |= {"returns_timing": "trailing"}
 
 
-def drop(page, name, text):
-    carried = page.evaluate_handle(
-        """([name, text]) => {
-            const carried = new DataTransfer();
-            carried.items.add(new File([text], name, { type: "application/vnd.ms-excel" }));
-            return carried;
-        }""",
-        [name, text],
-    )
-    page.dispatch_event("main", "drop", {"dataTransfer": carried})
+def add_bars(live, **spec):
+    live.client.upload("bars", bars(), time="Date")
+    return live.client.fit("bars", **STATES | spec)
 
 
-def figure(page, label):
-    return page.locator(f".figures div:has(dt:text-is('{label}')) .value")
+def add_panel(live, name="panel", seed=0, **options):
+    panel = synthetic_panel(25, 100, seed=seed)
+    live.client.upload(name, panel, time="time", entity="entity", **options)
 
 
-def change(value):
-    return f"{value:+.2%}".replace("-", "\N{MINUS SIGN}")
+def link(page, name):
+    return page.get_by_role("link", name=name, exact=True)
 
 
-def first_cells(page):
-    return page.locator("tbody tr:not(.query) td:first-child")
-
-
-def traces(page, place):
-    data = page.locator(".chart").nth(place).evaluate("chart => chart.data")
-    return {trace["name"]: trace for trace in data}
-
-
-def test_a_dropped_file_leads_to_analogues_a_backtest_and_its_report(page, server):
-    page.goto(server.url)
-    expect(page.get_by_text("Drop a price file")).to_be_visible()
-    drop(page, "bars.csv", bars().write_csv(separator="\t"))
-    expect(figure(page, "What followed")).to_have_text("\N{EN DASH}")
-
-    page.get_by_label("As of").fill("2016-06-01")
-    page.keyboard.press("Enter")
-    [forecast] = server.client.predict("bars", as_of="2016-06-01").to_dicts()
-    near = server.client.neighbors("bars", as_of="2016-06-01")
-    dates = near["time"].dt.to_string("%F").to_list()
-    expect(first_cells(page)).to_have_text(dates)
+def test_a_dropped_file_leads_to_a_forecast_its_episodes_and_its_report(page, live):
+    drop(page, {"bars.csv": bars().write_csv(separator="\t")})
+    enter(page, "As of", "2016-06-01")
+    expect(page.locator("header")).to_contain_text("next 30 days from 2016-06-01")
+    [forecast] = live.client.predict("bars", as_of="2016-06-01").to_dicts()
+    near = live.client.neighbors("bars", as_of="2016-06-01")["time"].dt.date().to_list()
+    episodes = []
+    for day in near:
+        episodes += [day] * all(abs(day - other).days >= 30 for other in episodes)
+    expect(cells(page, "episodes")).to_have_text(list(map(str, episodes)))
     expect(figure(page, "Forecast")).to_have_text(change(forecast["prediction"]))
-    assert traces(page, 0)["Analogues"]["x"] == dates
-    fan = traces(page, 1)
-    assert change(fan["Mean"]["y"][-1]) == change(forecast["prediction"])
-    assert change(fan["Middle 80%"]["y"][-1]) == change(forecast["quantile_0.9"])
+    ends = (change(forecast[f"quantile_{level}"]) for level in (0.1, 0.9))
+    expect(page.locator(".figures")).to_contain_text(" to ".join(ends))
+    assert traces(page, 0)["Analogues"]["x"] == list(map(str, episodes))
 
     page.reload()  # the URL holds the whole view
-    expect(first_cells(page)).to_have_text(dates)
     page.get_by_label("Previous bar").click()
     expect(page.get_by_label("As of")).to_have_value("2016-05-31")
 
-    page.get_by_role("button", name="Run a backtest").click()
-    page.get_by_role("link", name="Open the report").click()
-    headline = server.client.job(server.client.jobs()[0].id).result.verdict.headline
+    link(page, "Open the report").click()
+    headline = live.client.job(live.client.jobs()[0].id).result.verdict.headline
     report = page.frame_locator("iframe")
     expect(report.locator(".verdict h2")).to_have_text(headline)
     expect(report.locator(".verdict")).to_have_css("border-left-width", "6px")
     expect(report.locator(".scatterlayer .trace").first).to_be_attached()
     with page.expect_download() as saved:
-        page.get_by_role("button", name="Save the rows").click()
+        press(page, "Save the rows")
     assert {"prediction", "target"} <= set(pl.read_csv(saved.value.path()).columns)
 
 
-def test_a_running_backtest_is_found_again_and_can_be_cancelled(page, server, monkeypatch):
-    release, run = threading.Event(), backtest.run
-    monkeypatch.setattr(backtest, "run", lambda *given: release.wait() and run(*given))
-    server.client.upload("bars", bars(), time="Date")
-    server.client.fit("bars", **STATES)
-    try:
-        page.goto(f"{server.url}/#model=bars")
-        page.get_by_role("button", name="Run a backtest").click()
-        expect(page.get_by_role("progressbar")).to_be_visible()
-        page.reload()
-        with page.expect_response(lambda reply: reply.request.method == "DELETE"):
-            page.get_by_role("button", name="Cancel").click()
-    finally:
-        release.set()
-    expect(page.get_by_role("alert")).to_have_text("The last run was cancelled.")
-    expect(page.get_by_role("button", name="Run a backtest")).to_be_visible()
+@pytest.mark.parametrize(
+    ("step", "ahead", "unit"),
+    [("30m", "next 48 x 30-minute bars", "a bar"), ("1mo", "next month", "a month")],
+)
+def test_the_horizon_and_its_words_suit_the_bars(page, step, ahead, unit):
+    times = pl.datetime_range(
+        datetime(1900, 1, 31),
+        pl.lit(datetime(1900, 1, 31)).dt.offset_by("40d" if step == "30m" else "90y"),
+        step,
+        eager=True,
+    )
+    drop(page, {"x.csv": bars(len(times)).with_columns(Date=times).write_csv()})
+    expect(page.locator("header")).to_contain_text(ahead)
+    setting(page, "target").select_option("Volatility")
+    press(page, "Fit")
+    expect(page.locator("h1")).to_have_text("x, volatility")
+    expect(page.locator(".figures")).to_contain_text(re.compile(rf"% {unit}\d+% a year"))
 
 
-def test_a_dropped_file_replaces_nothing(page, server):
-    dataset = server.client.upload("bars", bars(), time="Date")
-    model = server.client.fit("bars-2", dataset="bars", **STATES)
-    page.goto(server.url)
-    drop(page, "bars.csv", bars(60, seed=1).write_csv())
+def test_a_ragged_panel_offers_every_ticker_and_keeps_the_choice(page, live):
+    lengths = {"AA": 699, "GE": 700, "GONE": 500}
+    rows = [bars(days, days).with_columns(Ticker=pl.lit(name)) for name, days in lengths.items()]
+    drop(page, {"p.csv": pl.concat(rows).write_csv()})
+    header, entity = page.locator("header"), page.locator("#entity")
+    for name, days in reversed(lengths.items()):
+        entity.select_option(name)
+        expect(header).to_contain_text(f"from {date(2015, 1, 1) + timedelta(days - 1)}")
+
+    forecasts = live.client.predict("p").drop_nulls("prediction").sort("prediction")
+    for expected in (forecasts.reverse(), forecasts):
+        press(page, "Forecast")
+        expect(cells(page, "Every entity")).to_contain_text(expected["entity"].to_list())
+
+    link(page, "GE").click()
+    expect(entity).to_have_value("GE")
+    enter(page, "As of", "2016-13-01")
+    expect(page.get_by_role("alert")).to_contain_text("is not a time")
+    expect(entity.locator("option")).to_have_text(list(lengths))
+    enter(page, "As of", "2016-03-01")
+    expect(header).to_contain_text("Return of GE, next 30 days from 2016-03-01")
+
+    for typed, words in (("1990-01-01", "This is the first"), ("2030-01-01", "ends on 2016-11-30")):
+        enter(page, "As of", typed)
+        expect(page.locator(".caution")).to_contain_text(words)
+        expect(figure(page, "Forecast")).to_be_visible()
+
+
+def test_uploads_replace_nothing_and_leave_the_view_alone(page, live):
+    model, dataset = add_bars(live), live.client.dataset("bars")
+    drop(page, {"bars.csv": bars(400, 1).write_csv(), "bars.txt": bars(400, 2).write_csv()})
+    expect(page.locator("h1")).to_have_text("bars-2")
+    link(page, "bars.txt is ready").click()
     expect(page.locator("h1")).to_have_text("bars-3")
 
-    page.get_by_role("link", name="data and other settings").click()
-    page.get_by_label("Forecast").select_option("Direction")
-    page.get_by_role("button", name="Fit").click()
-    expect(figure(page, "Forecast")).to_have_text(re.compile("^(up|down)$"))
-    assert server.client.dataset("bars") == dataset
-    assert server.client.model("bars-2") == model
-    assert [one.version for one in server.client.models()] == [1, 1, 1]
+    waiting = []
+    page.route("**/datasets/slow?*", lambda route: waiting.append(route), times=1)
+    with page.expect_request("**/datasets/slow?*"):
+        drop(page, {"slow.csv": bars(400).write_csv()})
+    visit(page, dataset="bars")
+    waiting[0].continue_()
+    expect(link(page, "slow.csv is ready")).to_be_visible()
+    expect(page.locator("h1")).to_have_text("bars")
+    page.get_by_label("Dismiss").click()
+    assert (live.client.dataset("bars"), live.client.model("bars")) == (dataset, model)
 
 
-def test_errors_are_told_in_words_and_can_be_put_right(page, server):
-    page.goto(f"{server.url}/#model=absent")
+def test_the_lists_keep_up_and_tell_models_apart(page, live, held):
+    add_bars(live, k=3000 // 10, missing="median")
+    live.http.post("/v1/models/bars/backtests")
+    expect(cells(page, "Models", 4)).to_contain_text("k: 300; missing: median")
+    expect(cells(page, "Backtests", 3)).to_contain_text("running")
+    held.set()
+    expect(cells(page, "Backtests", 3)).to_contain_text(re.compile("done|failed"))
+    press(page, "Delete the model bars")
+    expect(cells(page, "Models")).to_have_count(0)
+    assert live.client.models() == []
+
+
+def test_a_messages_advice_can_be_followed(page, live):
+    visit(page, model="absent")
     alert = page.get_by_role("alert")
     expect(alert).to_contain_text("There is no model 'absent'")
 
-    drop(page, "odd.csv", bars(300).rename({"Date": "when", "Close": "level"}).write_csv())
-    expect(alert).to_contain_text("usual name for times")
-    page.get_by_label("time", exact=True).fill("when")
-    page.get_by_role("button", name="Read it again").click()
+    days = pl.date_range(date(1990, 1, 1), date(2015, 12, 1), "1mo", eager=True)
+    rows = bars(len(days)).with_columns(Date=days, Sent=days, Other=pl.col("Volume") / 7)
+    drop(page, {"odd.csv": rows.rename({"Date": "when", "Close": "level"}).write_csv()})
+    page.locator(".advised [name=time]").fill("when")
+    press(page, "Read it again")
     expect(alert).to_contain_text("The file is stored, but no model was fitted.")
-    page.get_by_label("Price").select_option("level")
-    page.get_by_role("button", name="Fit").click()
+    page.get_by_label("Prices").select_option("level")
+    expect(page.get_by_label("Bars ahead")).to_have_value("1")
+    page.get_by_text("All settings").click()
+    setting(page, "features").fill("return_1, return_200")
+    page.get_by_text("All settings").click()
+    press(page, "Fit")
+    page.locator(".advised [name=missing]").select_option("median")
+    press(page, "Fit")
+    expect(figure(page, "Forecast")).to_be_visible()
+    [model] = live.client.models()
+    assert (model.features, model.spec.missing) == (["return_1", "return_200"], "median")
 
-    for date, words in (("soon", "'soon' is not a time"), ("2015-01-09", "There is no forecast")):
-        page.get_by_label("As of").fill(date)
-        page.keyboard.press("Enter")
-        expect(alert).to_contain_text(words)
 
+def test_a_job_is_followed_through_an_outage_and_can_be_cancelled(page, live, held):
+    add_bars(live)
+    visit(page, model="bars")
+    press(page, "Run a backtest")
+    expect(page.get_by_role("progressbar")).to_be_visible()
+    visit(page, model="bars")
+    press(page, "Cancel")
+    expect(page.get_by_role("alert")).to_have_text("The last run was cancelled.")
+
+    press(page, "Run a backtest")
+    expect(page.get_by_role("progressbar")).to_be_visible()
     page.route("**/v1/**", lambda route: route.abort())
-    page.get_by_role("link", name="Models and data").click()
-    expect(alert).to_contain_text("The server did not answer.")
+    expect(page.get_by_text("Trying again")).to_be_visible()
+    held.set()
+    page.unroute_all()
+    expect(link(page, "Open the report")).to_be_visible()
 
 
-def test_a_panel_shows_peers_and_runs_a_study(page, server):
-    server.client.upload("panel", synthetic_panel(40, 100), time="time", entity="entity")
-    page.goto(server.url)
-    page.get_by_role("link", name="Peers").click()
-    page.get_by_role("button", name="All").click()
+def test_a_short_backtest_leaves_the_full_ones_verdict(page, live):
+    add_bars(live)
+    full = live.client.backtest("bars").result
+    live.client.backtest("bars", start="2016-08-01", end="2016-11-01")
+    visit(page, model="bars")
+    expect(page.locator(".strip")).to_contain_text(f"Out of sample, {full.start:%F} to")
+
+    link(page, "Open the report").click()
+    page.get_by_text("Its settings").click()
+    setting(page, "grid.k").fill("5, 10")
+    with page.expect_response("**/backtests?*") as reply:
+        press(page, "Run it again")
+    assert reply.value.json()["request"]["grid"]["k"] == [5, 10]
+
+
+def test_a_panel_shows_peers_and_keeps_its_studys_verdict(page, live):
+    add_panel(live)
+    link(page, "Peers").click()
+    press(page, "All")
     for name in ("true_mean", "true_volatility"):
         page.get_by_role("checkbox", name=name).uncheck()
     page.get_by_label("A row's return").select_option("trailing")
-    page.get_by_role("button", name="Find peers").click()
+    press(page, "Find peers")
 
-    own = server.http.post("/v1/datasets/panel/peers", json=SPEC).json()["results"][7]
-    page.get_by_label("Entity").select_option(own["entity"])
-    expect(first_cells(page)).to_have_text([peer["entity"] for peer in own["peers"]])
+    own = live.http.post("/v1/datasets/panel/peers", json=SPEC).json()["results"][7]
+    page.locator("#entity").select_option(own["entity"])
+    expect(figure(page, "Own mean return")).to_have_text(change(12 * own["own_mean"]))
+    expect(cells(page, "How alike")).to_have_text([peer["entity"] for peer in own["peers"]])
+    enter(page, "As of", "soon")
+    expect(page.get_by_role("alert")).to_contain_text("is not a time")
+    enter(page, "As of", "")
     expect(figure(page, "Own mean return")).to_have_text(change(12 * own["own_mean"]))
 
-    page.get_by_role("button", name="Run a peer study").click()
-    page.get_by_role("link", name="Open the report").click()
+    press(page, "Run a peer study")
+    link(page, "Open the report").click()
     expect(page.frame_locator("iframe").locator(".verdict h2")).to_contain_text("eers")
-    page.get_by_role("link", name="Peers").click()
-    expect(first_cells(page)).to_have_count(10)
+    page.go_back()
+    press(page, "Find peers")
+    expect(link(page, "Open the report")).to_be_visible()
 
 
-def test_users_text_stays_text(page, server):
+def test_a_verdict_is_only_of_this_data_and_these_settings(page, live):
+    for name in ("panel", "other"):
+        add_panel(live, name)
+    live.client.peer_study("panel", **SPEC, lags={"size": 1}, own_weight=0.5)
+    [job], strip = live.client.jobs(), page.locator(".strip")
+    visit(page, peers="panel", study=job.id)
+    expect(page.locator("header")).to_contain_text("lags: size=1 · own_weight: 0.5")
+    with page.expect_request("**/peers?") as sent:
+        press(page, "Find peers")
+    assert sent.value.post_data_json.items() >= {"lags": {"size": 1}, "own_weight": 0.5}.items()
+
+    same = PEERS | {"lags": "size=1", "own_weight": 0.5}
+    visit(page, **same | {"feature": SPEC["features"][::-1]})
+    expect(strip).to_contain_text("Out of sample")
+    for other in (PEERS, same | {"k": 5}, same | {"peers": "other"}):
+        visit(page, **other, study=job.id)
+        expect(strip).to_contain_text("Not tested yet")
+    live.http.delete("/v1/datasets/panel")
+    add_panel(live, seed=1)
+    visit(page, **same)
+    expect(strip).to_contain_text("Not tested yet")
+    live.http.delete(f"/v1/jobs/{job.id}")
+    visit(page, **same, study=job.id)
+    expect(cells(page, "How alike")).to_have_count(10)
+
+
+def test_an_interrupted_study_runs_again_with_its_settings(page, live, held):
+    add_panel(live)
+    first = live.http.post("/v1/datasets/panel/peer-studies", json=SPEC | {"k": [4, 8]}).json()
+    visit(page, report=first["id"])
+    stopped = first | {"state": "failed", "error": INTERRUPTED.model_dump()}  # as after a restart
+    page.route(f"**/jobs/{first['id']}?", lambda route: route.fulfill(json=stopped))
+    expect(page.get_by_role("alert")).to_contain_text("interrupted")
+    held.set()
+    press(page, "Run it again")
+    expect(page.locator("iframe")).to_be_visible()
+    assert [job["request"] for job in live.http.get("/v1/jobs").json()] == [first["request"]] * 2
+
+
+def test_users_text_stays_text(page, live):
     panel = synthetic_panel(20, 70).with_columns(pl.col("entity") + MARKUP).rename({"size": MARKUP})
     name = "<b>a&b #1?"
-    server.client.upload(name, panel, time="time", entity="entity")
-    server.client.fit(name, features=["value"], target=MARKUP, horizon=1, target_timing="trailing")
-    peers = {"peers": name, "feature": MARKUP, "returns": "return", "returns_timing": "trailing"}
-    for place in ({"model": name}, peers):
-        page.goto(f"{server.url}/#{urlencode(place)}")
-        expect(page.get_by_text("Peers:" if "peers" in place else "version 1")).to_be_visible()
+    live.client.upload(name, panel, time="time", entity="entity")
+    live.client.fit(name, features=["value"], target=MARKUP, horizon=1, target_timing="trailing")
+    for place in ({"model": name}, PEERS | {"peers": name, "feature": MARKUP}):
+        visit(page, **place)
         expect(page.locator("h1")).to_have_text(name)
         expect(page.locator(".legendtext", has_text=MARKUP).first).to_be_visible()
         expect(page.locator("td", has_text=MARKUP).first).to_be_visible()
         assert page.locator("main img, main b, .chart a").count() == 0
+    for place in ({}, {"dataset": name}, {"model": name, "as_of": f"`{MARKUP}`"}):
+        visit(page, **place)
+        expect(page.locator("main")).to_contain_text("<img src=x")
+        assert page.locator("main img, main b").count() == 0
+
+
+def test_on_a_phone_views_open_at_the_top_and_a_swipe_scrolls(browser, page, live):
+    if browser.browser_type.name != "chromium":
+        pytest.skip("Only Chromium can be sent a swipe.")
+    add_bars(live)
+    for number in range(25):
+        live.client.fit(f"m{number:02}", dataset="bars", **STATES)
+    size = {"width": 390, "height": 700}
+    with watched(browser, viewport=size, has_touch=True, is_mobile=True) as (phone, faults):
+        phone.goto(live.url)
+        link(phone, "m24").tap()
+        expect(phone.locator("h1")).to_have_text("m24")
+        assert phone.evaluate("[scrollY, document.documentElement.scrollWidth]") == [0, 390]
+
+        chart = phone.locator(".chart").first
+        chart.evaluate("chart => chart.scrollIntoView({ block: 'center' })")
+        before, touch = phone.evaluate("scrollY"), phone.context.new_cdp_session(phone)
+        for kind, y in (("Start", 400), ("Move", 360), ("Move", 300), ("Move", 260), ("End", 260)):
+            points = [{"x": y - 100, "y": y}]
+            touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
+        assert phone.evaluate("new Promise(requestAnimationFrame).then(() => scrollY)") > before
+        assert chart.evaluate("chart => chart.layout.xaxis.autorange")
+    assert faults == []
 
 
 def test_the_key_is_asked_for_once_and_opens_the_reference_too(page, tmp_path):
     with in_thread(tmp_path, api_key=KEY) as live:
-        live.client.upload("bars", bars(), time="Date")
+        add_bars(live)
         page.goto(f"{live.url}/#dataset=bars")
         for key, then in (("wrong", "That key is wrong."), (KEY, "How it was read")):
-            page.get_by_label("API key").fill(key)
-            page.keyboard.press("Enter")
+            enter(page, "API key", key)
             expect(page.get_by_text(then)).to_be_visible()
         assert KEY not in page.url
 
-        page.get_by_role("link", name="API").click()
-        page.locator("[id$=list_datasets] .opblock-summary-control").click()
-        page.get_by_role("button", name="Try it out").click()
-        page.get_by_role("button", name="Execute").click()
-        expect(page.locator(".live-responses-table")).to_contain_text('"name": "bars"')
+        link(page, "API").click()
+        page.locator("[id$=-predict] .opblock-summary-control").click()
+        press(page, "Try it out")
+        page.locator("[data-param-name=name] input").fill("bars")
+        expect(page.locator(".body-param__text")).to_have_value("{}")
+        press(page, "Execute")
+        expect(page.locator(".live-responses-table")).to_contain_text('"prediction"')
 
         page.go_back()
-        page.get_by_role("button", name="Forget the key").click()
+        press(page, "Forget the key")
         expect(page.get_by_label("API key")).to_be_visible()

@@ -1,16 +1,19 @@
 """The routes that the page draws from: analogues, suggestions, found keys and rows at a time."""
 
 import json
-from datetime import date
+from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
 import pytest
+from scipy.stats import rankdata
 from typer.testing import CliRunner
 
 from lookalike import Model
 from lookalike.cli import app
 from lookalike.errors import InvalidInputError
+from lookalike.peers.demo import SPEC, synthetic_panel
+from lookalike.specs.analogues import Analogues
 from tests.bars import STATES, bars
 
 DAY = date(2016, 6, 1)
@@ -27,6 +30,14 @@ def panel():
 
 def fitted(rows, spec=STATES):
     return Model(**spec).fit(rows, time="Date", entity="Ticker")
+
+
+def served(server, rows, spec=STATES, **keys):
+    """A function that asks a server for analogues."""
+    server.client.upload("p", rows, time="Date", **keys)
+    server.client.fit("p", **spec)
+    url = "/v1/models/p/analogues"
+    return lambda **asked: Analogues(**server.http.get(url, params=asked).json())
 
 
 def test_analogues_are_the_forecast_and_neighbours_of_that_state(server):
@@ -97,6 +108,42 @@ def test_a_departed_entity_shows_its_last_state_and_an_unlisted_one_is_refused()
     for asked in ({"entity": "C"}, {"entity": "B", "as_of": "2015-02-01"}):
         with pytest.raises(InvalidInputError, match="No state of the entity"):
             model.analogues(**asked)
+
+
+def test_clamp_gives_the_first_forecast_for_any_earlier_date(server):
+    find = served(server, panel(), entity="Ticker")
+    days = bars()["Date"][100:650]
+    first = next(day for day in days[240:] if not find(as_of=day, entity="B").forecast.reason)
+    assert first > days[240]
+    for day in (date(1900, 1, 1), days[0], first - timedelta(1)):
+        found = find(as_of=day, entity="B", clamp=True)
+        assert (found.forecast.time.date(), found.hindsight.edge) == (first, "first")
+    for day, edge in ((first, None), (days[-1], None), (date(2030, 1, 1), "last")):
+        assert find(as_of=day, entity="B", clamp=True).hindsight.edge == edge
+
+
+def test_a_large_k_lists_the_nearest_and_forecasts_from_all(server):
+    find = served(server, bars(4000), STATES | {"k": 3000, "weights": "distance"})
+    for asked, listed in (({}, 2000), ({"episodes": 9}, 9)):
+        found = find(**asked)
+        assert (len(found.neighbors), found.forecast.k_used) == (listed, 3000)
+        assert found.fan.mean[-1] == pytest.approx(server.client.predict("p")["prediction"][0])
+        ends = [found.fan.low[-1], found.fan.high[-1]]
+        assert ends == pytest.approx([found.forecast.quantiles[level] for level in ("0.1", "0.9")])
+
+
+def test_peers_characteristics_are_lagged_and_ranked_on_the_date(server):
+    rows = synthetic_panel(20, 70)
+    server.client.upload("p", rows, time="time", entity="entity")
+    asked = SPEC | {"features": ["size"], "lags": {"size": 1}, "characteristics": True}
+    results = server.http.post("/v1/datasets/p/peers", json=asked).json()["results"]
+    sizes = rows.sort("time").group_by("entity").agg(pl.col("size").shift().last())
+    sizes = dict(sizes.iter_rows())
+    values = np.array([sizes[one["entity"]] for one in results], float)
+    assert [one["features"][0] for one in results] == [sizes[one["entity"]] for one in results]
+    ranks = (rankdata(values, nan_policy="omit") - 0.5) / np.isfinite(values).sum()
+    given = np.array([one["percentiles"][0] for one in results], float)
+    assert given == pytest.approx(ranks, nan_ok=True)
 
 
 @pytest.mark.parametrize(

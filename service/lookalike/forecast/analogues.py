@@ -1,7 +1,7 @@
 """One stored state's forecast, with its neighbours' features and price paths."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -9,56 +9,65 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lookalike.arrays import NEVER, Floats, Ints
-from lookalike.errors import InvalidInputError, TooLargeError, quoted
+from lookalike.arrays import NEVER, Floats, Ints, Mask
+from lookalike.errors import InvalidInputError, quoted
 from lookalike.features.ranks import percentiles
 from lookalike.forecast import answers
-from lookalike.forecast.baselines import mean_targets
+from lookalike.forecast.baselines import base_rates, mean_targets
+from lookalike.forecast.episodes import nearest_episodes
+from lookalike.forecast.estimators import WeightedNeighbors, quantiles
 from lookalike.forecast.fitting import Fitted
 from lookalike.forecast.neighborhoods import Neighborhoods, find, stored
+from lookalike.forecast.prediction import chosen
 from lookalike.forecast.queries import latest
-from lookalike.specs.analogues import MAX_ANALOGUES, Analogues, AnaloguesRequest
+from lookalike.frames.series import as_keys
+from lookalike.report.units import Cadence
+from lookalike.specs.analogues import MAX_ANALOGUES, Analogues, AnaloguesRequest, BarWords, Fan
 from lookalike.specs.times import from_micros, to_micros
 
 _HISTORY_POINTS = 2500
 _STEPS_AHEAD = 60  # the most points of a path after its row; it reaches twice as far back
 _BARS_AHEAD = 21  # of a path, when the horizon is not a number of bars
-_SAMPLE = 10_000  # the most rows behind a percentile
+_SAMPLE = 10_000  # the most rows behind a percentile or a fan
+_PROBES = 16
 
 
 def analogues(fitted: Fitted, request: AnaloguesRequest, version: int) -> Analogues:
     """The forecast and neighbours are those of `predict` and `neighbors` for that state."""
-    k, history = request.k or fitted.k, fitted.history
-    if k and k > MAX_ANALOGUES:
-        raise TooLargeError(f"At most {MAX_ANALOGUES:,} analogues are listed; give a lower k.")
-    query = _position(fitted, request)
+    k, history, bars = request.k or fitted.k, fitted.history, _Bars(fitted)
+    query = _position(bars, request, k)
     found = find(fitted, stored(fitted, query), k)
-    columns = [*answers.row_keys(fitted, query), *answers.explained(found, k)]
-    [forecast] = json.loads(answers.Answer(pl.DataFrame(columns), found.device).json())
-    listed = forecast.pop("neighbors")
-    bars, now = _Bars(fitted), int(history.times[query[0]])
-    own, *theirs = _states(bars, found, np.r_[query, found.positions[0, : len(listed)]], now)
+    near, [count] = chosen(found, k)
+    places = _listed(fitted, near.positions[0, :count], request.episodes)
+    forecast = _forecast(found, k, query, places)
+    listed, now = forecast.pop("neighbors"), int(history.times[query[0]])
+    own, *theirs = _states(bars, found, np.r_[query, near.positions[0, places]], now)
     series = bars.of_entity(query[0])
     before, after = series[history.times[series] < now], series[history.times[series] > now]
     known = (history.times if fitted.spec.states else history.known_at)[series] <= now
-    names, present = history.entity_names, np.sort(history.entities[history.times == now])
+    asked = NEVER if request.as_of is None else to_micros(request.as_of)
+    is_past_the_end = now < asked < NEVER and len(after) == 0
     return Analogues.model_validate(
         {
             "version": version,
             "forecast": forecast,
             "benchmark": _plain(mean_targets(found))[0] if history.classes is None else None,
+            "base_rates": _base_rates(found),
             "features": fitted.summary.features,
             "offsets": bars.offsets.tolist(),
             "query": own,
             "neighbors": [one | state for one, state in zip(listed, theirs, strict=True)],
+            "fan": _fan(bars, near, count, now),
+            "bars": bars.words(np.r_[before, query]),
             "history": bars.thinned(series[known]),
             "previous_time": next(iter(bars.times(before[-1:])), None),
-            "entities": [] if names is None else names.gather(present).to_list(),
+            "entities": bars.entities_by(max(asked, now)),
             "hindsight": {
                 "target": answers.labels(history, query)[0],
                 "path": _plain(bars.paths(query, NEVER)[0]),
                 "history": bars.thinned(series[~known]),
                 "next_time": next(iter(bars.times(after[:1])), None),
+                "edge": "first" if asked < now else "last" if is_past_the_end else None,
             },
         }
     )
@@ -101,6 +110,19 @@ class _Bars:
         own = np.flatnonzero(history.entities == history.entities[position])
         return own[np.argsort(history.bars[own])]
 
+    def entities_by(self, time: int) -> list[str]:
+        history, names = self.fitted.history, self.fitted.history.entity_names
+        codes = np.flatnonzero(np.bincount(history.entities[history.times <= time]))
+        return [] if names is None else names.gather(codes).to_list()
+
+    def words(self, positions: Ints) -> BarWords:
+        cadence = Cadence.of(answers.row_keys(self.fitted, positions)[0])
+        horizon = self.fitted.spec.horizon
+        ahead = None if horizon is None else cadence.next(horizon)
+        return BarWords(
+            ahead=ahead, name=cadence.name, unit=cadence.unit, per_year=cadence.per_year
+        )
+
     def times(self, positions: Ints) -> list[datetime]:
         return list(map(from_micros, self.fitted.history.times[positions].tolist()))
 
@@ -117,25 +139,96 @@ class _Bars:
         return positions
 
 
-def _position(fitted: Fitted, request: AnaloguesRequest) -> Ints:
-    """One position: the entity's latest state up to `as_of`."""
+def _position(bars: _Bars, request: AnaloguesRequest, k: int | None) -> Ints:
+    """The entity's latest state up to `as_of`, or under `clamp` its first with a forecast."""
+    fitted, times = bars.fitted, bars.fitted.history.times
     if not fitted.timed:
         raise InvalidInputError(
             "Analogues are of a date, but the model's dataset has no time column; send queries "
             "to `neighbors` instead."
         )
-    history, newest = fitted.history, latest(fitted, request.as_of)
+    series = bars.of_entity(_any_position(fitted, request))
+    limit = NEVER if request.as_of is None else to_micros(request.as_of)
+    query = series[times[series] <= limit][-1:]
+    if request.clamp and not _have_forecasts(fitted, query, k).any():
+        first = _first_forecast(fitted, series, k)
+        if len(query) == 0 or (times[first] > limit).any():
+            return first if len(first) else series[:1]
+    if len(query) == 0:
+        raise _no_state(request.entity)
+    return query
+
+
+def _any_position(fitted: Fitted, request: AnaloguesRequest) -> int:
+    """Of the entity that was asked for, or else of the first that is live at `as_of`."""
+    history, names = fitted.history, fitted.history.entity_names
     if request.entity is None:
-        return newest[:1]
-    names, limit = history.entity_names, to_micros(request.as_of) if request.as_of else NEVER
-    code = None if names is None else names.index_of(request.entity)
-    own = np.flatnonzero((history.entities == code) & (history.times <= limit))
-    if len(own) == 0:
-        raise InvalidInputError(
-            f"No state of the entity {quoted(request.entity)} is stored by then; check the "
-            "spelling, or give a later `as_of`."
-        )
-    return own[[history.times[own].argmax()]]
+        start = from_micros(history.times.min())
+        as_of = max(request.as_of, start) if request.clamp and request.as_of else request.as_of
+        return int(latest(fitted, as_of)[0])
+    own = history.entities == (None if names is None else names.index_of(request.entity))
+    if not own.any():
+        raise _no_state(request.entity)
+    return int(own.argmax())
+
+
+def _no_state(entity: str | None) -> InvalidInputError:
+    return InvalidInputError(
+        f"No state of the entity {quoted(entity)} is stored by then; check the spelling, or give a "
+        "later `as_of`."
+    )
+
+
+def _first_forecast(fitted: Fitted, series: Ints, k: int | None) -> Ints:
+    """The position of the first, if any: evenly spaced probes narrow down where they begin."""
+    lo, hi = 0, len(series)
+    while True:
+        probes = _evenly(lo, hi, _PROBES)
+        answered = np.flatnonzero(_have_forecasts(fitted, series[probes], k))[:1]
+        if len(answered) == 0 or answered[0] == 0 or len(probes) == hi - lo:
+            return series[probes[answered]]
+        lo, hi = probes[answered[0] - 1] + 1, probes[answered[0]] + 1
+
+
+def _have_forecasts(fitted: Fitted, positions: Ints, k: int | None) -> Mask:
+    return find(fitted, stored(fitted, positions), k).used(k) > 0
+
+
+def _listed(fitted: Fitted, used: Ints, episodes: int | None) -> Ints:
+    """The places of the neighbours to list."""
+    if episodes:
+        return nearest_episodes(fitted, fitted.history.times[used], episodes)
+    return np.arange(min(len(used), MAX_ANALOGUES))
+
+
+def _forecast(found: Neighborhoods, k: int | None, query: Ints, places: Ints) -> Any:
+    """As `predict` replies, with the neighbours at `places` as `neighbors` does."""
+    frame = pl.DataFrame([*answers.row_keys(found.fitted, query), *answers.explained(found, k)])
+    frame = frame.with_columns(pl.Series("neighbors", [frame["neighbors"][0].gather(places)]))
+    return json.loads(answers.Answer(frame, found.device).json())[0]
+
+
+def _base_rates(found: Neighborhoods) -> dict[str, float] | None:
+    if (classes := found.fitted.history.classes) is None:
+        return None
+    rates = zip(as_keys(classes), base_rates(found, len(classes))[0].tolist(), strict=True)
+    return {name: rate for name, rate in rates if rate}
+
+
+def _fan(bars: _Bars, near: WeightedNeighbors, count: int, now: int) -> Fan:
+    """Each offset is taken as a query, whose targets are the neighbours' changes by then."""
+    some = _evenly(0, count, _SAMPLE)
+    paths = np.ascontiguousarray(bars.paths(near.positions[0, some], now).T)
+    if paths.size == 0:
+        return Fan(low=[], mean=[], high=[])
+    along = replace(
+        near,
+        positions=np.arange(paths.size).reshape(paths.shape),
+        weights=np.where(np.isfinite(paths), near.weights[0, some], 0.0),
+        targets=paths.ravel(),
+    )
+    low, high = quantiles(along, [0.1, 0.9]).T
+    return Fan(low=_plain(low), mean=_plain(along.means), high=_plain(high))
 
 
 def _states(bars: _Bars, found: Neighborhoods, positions: Ints, now: int) -> list[dict[str, Any]]:

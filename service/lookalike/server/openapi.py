@@ -34,8 +34,10 @@ def json_body(model: type[BaseModel], required: bool = True, also: Schema | None
 
 
 def query_parameters(model: type[BaseModel]) -> Schema:
-    """For `openapi_extra`: a parameter per field."""
+    """For `openapi_extra`: a parameter per field, for bodies that have no place for them."""
     fields = model.model_json_schema()["properties"].items()
+    for _, one in fields:
+        one.pop("default", None)  # Swagger UI would send it, with a JSON body too
     return {"parameters": [{"name": name, "in": "query", "schema": one} for name, one in fields]}
 
 

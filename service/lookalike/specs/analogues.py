@@ -1,13 +1,14 @@
 """One stored state beside its neighbours, with what a chart of them needs."""
 
 from datetime import datetime
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from lookalike.specs.models import Forecast, Label, Neighbor
+from lookalike.specs.models import MAX_NEIGHBORS, Forecast, Label, Neighbor
 from lookalike.specs.times import Moment
 
-MAX_ANALOGUES = 2000
+MAX_ANALOGUES = 2000  # listed; the forecast uses all k
 
 
 class AnaloguesRequest(BaseModel):
@@ -20,9 +21,19 @@ class AnaloguesRequest(BaseModel):
         default=None, description="By default the first one that has a state at that time."
     )
     k: int | None = Field(
-        default=None, ge=1, le=MAX_ANALOGUES, description="Instead of the model's k."
+        default=None, ge=1, le=MAX_NEIGHBORS, description="Instead of the model's k."
     )
     version: int | None = Field(default=None, ge=1, description="Instead of the newest version.")
+    episodes: int | None = Field(
+        default=None,
+        ge=1,
+        le=MAX_ANALOGUES,
+        description="List only the nearest neighbour of each episode, up to this many.",
+    )
+    clamp: bool = Field(
+        default=False,
+        description="If `as_of` is before the entity's first forecast, take that later one.",
+    )
 
 
 class State(BaseModel):
@@ -50,6 +61,23 @@ class Levels(BaseModel):
     levels: list[float | None]
 
 
+class Fan(BaseModel):
+    """The neighbours' weighted paths, at each of `offsets`."""
+
+    low: list[float | None] = Field(description="The 10% quantile.")
+    mean: list[float | None]
+    high: list[float | None] = Field(description="The 90% quantile.")
+
+
+class BarWords(BaseModel):
+    """What the entity's bars are, judged from those up to the query's."""
+
+    ahead: str | None = Field(description="The horizon, such as `next 21 trading days`.")
+    name: str = Field(description="Such as `trading day` or `30-minute bar`.")
+    unit: str = Field(description="What a volatility is per, such as `day`.")
+    per_year: int | None
+
+
 class Hindsight(BaseModel):
     """What came after the query's time. No other field depends on it."""
 
@@ -57,6 +85,9 @@ class Hindsight(BaseModel):
     path: list[float | None]
     history: Levels = Field(description="The entity's rows whose level was not yet known.")
     next_time: datetime | None
+    edge: Literal["first", "last"] | None = Field(
+        description="Set if `as_of` lay before the entity's first forecast, or after its last row."
+    )
 
 
 class Analogues(BaseModel):
@@ -65,11 +96,14 @@ class Analogues(BaseModel):
     version: int
     forecast: Forecast
     benchmark: float | None = Field(description="The mean target of the rows that it may use.")
+    base_rates: dict[str, float] | None = Field(description="For classes, their shares of those.")
     features: list[str]
     offsets: list[int] = Field(description="Bars from a row; empty without `states`.")
     query: State
-    neighbors: list[Analogue]
+    neighbors: list[Analogue] = Field(description=f"The nearest {MAX_ANALOGUES:,} at most.")
+    fan: Fan
+    bars: BarWords
     history: Levels
     previous_time: datetime | None
-    entities: list[str] = Field(description="Those with a state at the query's time.")
+    entities: list[str] = Field(description="Those with a state by `as_of`, live or not.")
     hindsight: Hindsight

@@ -14,4 +14,10 @@ export function go(place) {
   else location.hash = link(place);
 }
 
+/** Rewrites the URL of the view that is being made, and returns the place. */
+export function replace(place) {
+  history.replaceState(null, "", link(place));
+  return place;
+}
+
 export const change = (fields) => go({ ...current(), ...fields });

@@ -31,6 +31,28 @@ export async function send(method, route, { query = {}, body, accept = "*/*" } =
   throw Object.assign(new Error(detail ?? `The server answered with status ${reply.status}.`), { status: reply.status });
 }
 
+/** For `catch`: null in place of something that the server does not have. */
+export function orAbsent(error) {
+  if (error.status !== 404) throw error;
+  return null;
+}
+
+/** Whether the server is away or busy, so that the same request may yet succeed. */
+export const isPassing = ({ status }) => status === undefined || status === 429 || status >= 500;
+
+/**
+ * Gives {reply}, or if `asked` is refused, {error} with the reply to as much of it as is not: its fields
+ * are dropped in order. So a mistyped date costs a view none of its controls.
+ */
+export async function withoutFaulty(request, asked) {
+  try {
+    return { reply: await request(asked) };
+  } catch (error) {
+    const [first, ...others] = Object.entries(asked).filter(([, value]) => value);
+    return { ...(first && !isPassing(error) && (await withoutFaulty(request, Object.fromEntries(others)))), error };
+  }
+}
+
 /** Leaves out what is empty. */
 export function queryString(values) {
   const pairs = Object.entries(values).flatMap(([name, value]) => [value].flat().map((one) => [name, one]));

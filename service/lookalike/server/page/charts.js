@@ -1,6 +1,6 @@
 // Plotly charts in the reports' theme. They are drawn once they are in the document.
 
-import { el } from "./dom.js";
+import { el, fill } from "./dom.js";
 
 const theme = await (await fetch("static/theme.json")).json();
 const waiting = new WeakMap();
@@ -28,6 +28,7 @@ export function chart(traces, { xaxis, yaxis, ...others }, onclick) {
     ...theme.layout,
     font: { ...theme.layout.font, size: 12 },
     hovermode: "closest",
+    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a swipe must scroll the page
     xaxis: { ...theme.layout.xaxis, automargin: true, ...xaxis },
     yaxis: { ...theme.layout.yaxis, automargin: true, ...yaxis },
     ...others,
@@ -42,6 +43,6 @@ export function chart(traces, { xaxis, yaxis, ...others }, onclick) {
 /** Replace what `parent` shows, releasing the old charts and drawing the new. */
 export function show(parent, children) {
   for (const holder of parent.querySelectorAll(".chart")) Plotly.purge(holder);
-  parent.replaceChildren(...el("div", {}, children).childNodes);
+  fill(parent, children);
   for (const holder of parent.querySelectorAll(".chart")) waiting.get(holder)();
 }

@@ -1,33 +1,42 @@
 // Elements from values. Text only ever becomes a text node, never markup.
 
-/** Children that are null, undefined or false are left out. */
-export function el(tag, properties = {}, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children.flat(Infinity).filter((child) => child != null && child !== false));
+export const el = (tag, properties = {}, ...children) => fill(Object.assign(document.createElement(tag), properties), children);
+
+/** Replaces its children. Those that are null, undefined or false are left out. */
+export function fill(element, ...children) {
+  element.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
   return element;
 }
 
+/** The server's sentences name a setting as `name` or as name=value. */
+export const worded = (text) =>
+  text.split(/(`[\w.]+`|\b[a-z_]+(?==\S))/).map((part, at) => (at % 2 ? el("code", {}, part.replaceAll("`", "")) : part));
+
 export const anchor = (href, text, className = "") => el("a", { href, className }, text);
 export const note = (text) => el("p", { className: "note" }, text);
-export const problem = (error) => el("p", { className: "problem", role: "alert" }, error.message);
+export const caution = (...children) => el("p", { className: "caution" }, children);
+export const problem = (error) => el("p", { className: "problem", role: "alert" }, worded(error.message));
 export const field = (label, control) => el("label", { className: "field" }, el("span", {}, label), control);
 
 export const section = (title, explanation, ...children) =>
   el("section", {}, el("h2", {}, title), explanation && note(explanation), children);
 
 export function heading(title, subtitle, ...controls) {
-  document.title = `${title} · Lookalike`;
   return el("header", {}, el("div", {}, el("h1", {}, title), el("p", {}, subtitle)), controls);
 }
 
-/** `options` are values, or [value, label] pairs. */
+/** `options` are values, or [value, label] pairs. `chosen` is added if it is not among them. */
 export function select(properties, options, chosen) {
   const pairs = options.map((one) => (Array.isArray(one) ? one : [one, one]));
+  if (chosen && !pairs.some(([value]) => value === chosen)) pairs.push([chosen, chosen]);
   return el("select", properties, pairs.map(([value, label]) => el("option", { value, selected: value === chosen }, label)));
 }
 
-export const count = (name, value, min = 1) =>
-  el("input", { name, id: name, type: "number", value, min, required: true });
+export const input = (name, value, placeholder = "") => el("input", { name, id: name, value: value ?? "", placeholder });
+
+export const chip = (name, value, checked = false) => el("label", {}, el("input", { type: "checkbox", name, value, checked }), value);
+
+export const button = (text, onclick, properties = {}) => el("button", { type: "button", onclick, ...properties }, text);
 
 /** Each of `items` is [label, value, note]. */
 export function figures(items) {
@@ -41,7 +50,7 @@ export const row = (cells, properties = {}) =>
 
 /** The first `textColumns` are set left. */
 export function table(header, rows, textColumns = 1) {
-  const lines = [row(header.flat().map((name) => el("th", {}, name))), ...rows];
+  const lines = [row(header.flat().map((name) => (name instanceof HTMLTableCellElement ? name : el("th", {}, name)))), ...rows];
   for (const line of lines) for (const cell of [...line.cells].slice(0, textColumns)) cell.classList.add("left");
   return el("div", { className: "table" }, el("table", {}, el("thead", {}, lines[0]), el("tbody", {}, rows)));
 }
@@ -52,21 +61,4 @@ export function shaded(text, percentile) {
   const cell = el("td", { className: percentile < 0.5 ? "low" : "high", title: `Percentile ${Math.round(100 * percentile)}` }, text);
   cell.style.setProperty("--strength", `${Math.abs(percentile - 0.5) * 56}%`);
   return cell;
-}
-
-/** A form that waits for `action(values)`, and shows why if it fails. */
-export function form(action, label, ...fields) {
-  const [button, failure] = [el("button", {}, label), el("div", { className: "failure" })];
-  const onsubmit = async (event) => {
-    event.preventDefault();
-    button.disabled = true;
-    failure.replaceChildren();
-    try {
-      await action(new FormData(event.target));
-    } catch (error) {
-      failure.append(problem(error));
-    }
-    button.disabled = false;
-  };
-  return el("form", { className: "controls", onsubmit }, fields, button, failure);
 }

@@ -4,44 +4,41 @@ import { current } from "./address.js";
 import { show } from "./charts.js";
 import { datasetView } from "./dataset.js";
 import { anchor, problem } from "./dom.js";
+import { markAdvice } from "./forms.js";
 import { homeView } from "./home.js";
 import { forgetKey, storedKey } from "./key.js";
 import { modelView } from "./model.js";
 import { peersView } from "./peers.js";
 import { reportView } from "./report.js";
-import { uploadView } from "./upload.js";
+import { refusedView, take } from "./upload.js";
 
-const VIEWS = { report: reportView, model: modelView, peers: peersView, dataset: datasetView };
+const VIEWS = { report: reportView, model: modelView, peers: peersView, dataset: datasetView, refused: refusedView };
 const [main, status, picker, forget] = ["main", "#status", "#file", "#forget"].map((one) => document.querySelector(one));
 let newest = null;
+let shown = null;
 
-/** The old view stays until the new one is ready. A view that gives nothing has moved on. */
-async function render(view, doing) {
-  const ticket = (newest = Symbol());
-  status.textContent = doing;
+/** The old view stays until the new one is ready. */
+async function follow() {
+  const place = (newest = current());
+  const kind = Object.keys(VIEWS).find((name) => name in place);
+  status.textContent = "Loading…";
   main.ariaBusy = "true";
-  const content = await view().catch((error) => [problem(error), anchor("#", "Back to the models and data")]);
-  if (ticket !== newest || !content) return;
-  const focused = document.activeElement?.id;
+  const content = await (VIEWS[kind] ?? homeView)(place).catch((error) => [problem(error), anchor("#", "Back to the models and data")]);
+  if (place !== newest) return;
+  const [focused, subject] = [document.activeElement?.id, [kind, place[kind], place.entity].join()];
   show(main, content);
-  document.getElementById(focused)?.focus({ preventScroll: true });
+  markAdvice();
+  if (subject !== shown) scrollTo(0, 0);
+  shown = subject;
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  document.title = [main.querySelector("h1")?.textContent, "Lookalike"].filter(Boolean).join(" · ");
   status.textContent = "";
   forget.hidden = storedKey() === null;
   main.ariaBusy = "false";
 }
 
-function follow() {
-  const place = current();
-  const view = VIEWS[Object.keys(VIEWS).find((name) => name in place)] ?? homeView;
-  render(() => view(place), "Loading…");
-}
-
-function take(file) {
-  if (file) render(() => uploadView(file), `Reading ${file.name}…`);
-}
-
 addEventListener("hashchange", follow);
-// A link to where one already is, such as home from a failed upload, fires no hashchange.
+// A link to where one already is, such as home after an error, fires no hashchange.
 addEventListener("click", ({ target }) => target.closest("a")?.getAttribute("href") === (location.hash || "#") && follow());
 addEventListener("dragover", (event) => {
   event.preventDefault();
@@ -51,10 +48,10 @@ addEventListener("dragleave", () => document.body.classList.remove("dropping"));
 addEventListener("drop", (event) => {
   event.preventDefault();
   document.body.classList.remove("dropping");
-  take(event.dataTransfer.files[0]);
+  [...event.dataTransfer.files].forEach(take);
 });
 picker.addEventListener("change", () => {
-  take(picker.files[0]);
+  [...picker.files].forEach(take);
   picker.value = "";
 });
 forget.addEventListener("click", () => {

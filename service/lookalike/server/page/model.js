@@ -3,91 +3,123 @@
 import { change, link } from "./address.js";
 import { historyChart, outcomesChart, pathsChart } from "./analogue_charts.js";
 import { analogueTable } from "./analogue_table.js";
-import { get, path, write } from "./api.js";
-import { anchor, count, el, field, form, heading, note, problem, section, select } from "./dom.js";
-import { forecastFigures } from "./forecast.js";
-import { getJob, isActive, jobStrip } from "./jobs.js";
-import { formatOf, label, moment, plural } from "./words.js";
+import { get, orAbsent, path, withoutFaulty } from "./api.js";
+import { anchor, button, caution, el, field, heading, input, problem, section, select } from "./dom.js";
+import { entitiesSection } from "./entities.js";
+import { fittingSection, vary } from "./fitting.js";
+import { forecastFigures, rangeOf } from "./forecast.js";
+import { folded, form, submit } from "./forms.js";
+import { bestJob, jobStrip, startBacktest } from "./jobs.js";
+import { joinSection } from "./joining.js";
+import { settingsOf, toRequest } from "./schema.js";
+import { formatOf, label, moment, subject, tenths, whole } from "./words.js";
+
+const EPISODES = 30;
+const SHAPE = "path_60";
 
 export async function modelView(place) {
   const { model: name, version, as_of, entity, k } = place;
   const model = await get(version ? path`v1/models/${name}/versions/${version}` : path`v1/models/${name}`);
-  const [found, backtest] = await Promise.all([
-    get(path`v1/models/${name}/analogues`, { as_of, entity, k, version: model.version }).catch((error) => ({ error })),
-    lastBacktest(model),
+  const find = (asked) => get(path`v1/models/${name}/analogues`, { ...asked, version: model.version, episodes: EPISODES, clamp: true });
+  const [{ reply: found, error }, dataset, strip] = await Promise.all([
+    withoutFaulty(find, { as_of, k, entity }),
+    get(path`v1/datasets/${model.dataset}`).catch(orAbsent),
+    backtestStrip(model),
   ]);
-  const top = heading(name, describe(model, found), controls(place, model, found));
-  if (found.error) return [top, problem(found.error)];
+  const top = heading(name, describe(model, !error && found, dataset), controls(place, model, found, !error));
+  const another = dataset && (await Promise.all([fittingSection(dataset, model), joinSection(model, dataset)]));
+  if (error) return [top, problem(error), another];
   const outcomes = [found.forecast.prediction, ...found.neighbors.map((one) => one.target)];
   const format = model.task === "regression" ? formatOf(model.target, model.spec.states, outcomes) : label;
-  const { reason, ignored_features: ignored } = found.forecast;
+  const { reason } = found.forecast;
   return [
     top,
+    cautions(place, model, found, dataset).map((text) => caution(text)),
     reason ? problem({ message: `There is no forecast for this date. ${reason}` }) : forecastFigures(model, found, format),
-    k && Number(k) !== model.spec.k && note(`The backtest is of the model's own k, ${model.spec.k}.`),
-    ignored?.length > 0 && note(`Ignored, being constant in the history known then: ${ignored.join(", ")}.`),
-    jobStrip(backtest, offer(model)),
-    evidence(model, found, format),
-    el("footer", {}, "The forecast and its analogues use only what was known on the date. What followed is hindsight, shown for comparison. Times are UTC."),
+    [found.forecast.caution, found.forecast.note].map((text) => text && caution(text)),
+    strip,
+    charts(model, found, format, found.entities.length > 1 && entitiesSection(place, model, found, format)),
+    another,
+    el("footer", {}, [...remarks(model, found, dataset), "The forecast and its analogues use only what was known on the date; what followed is hindsight. Times are UTC."].join(" ")),
   ];
 }
 
-function describe({ target, spec, dataset, version }, { entities }) {
-  const what = spec.states ? `${target.replace(/^forward_(.)/, (_, first) => first.toUpperCase())} of ${spec.states.price}` : target;
-  const span = typeof spec.horizon === "number" ? plural(spec.horizon, spec.states ? "bar" : "row") : spec.horizon;
+function describe(model, found, dataset) {
+  const when = found && `${found.bars.ahead ? `, ${found.bars.ahead}` : ""} from ${moment(found.forecast.time)}`;
   return [
-    `${what}${span ? ` over the next ${span}` : ""} · version ${version} · `,
-    anchor(link({ dataset }), "data and other settings"),
-    entities?.length > 0 && [" · ", anchor(link({ peers: dataset }), "peers")],
+    el("strong", {}, subject(model, found?.forecast?.entity), when),
+    ` · version ${model.version}`,
+    dataset && others(model, dataset).map((one) => one && [" · ", one]),
   ];
 }
 
-function controls(place, model, { forecast, entities, previous_time, hindsight }) {
-  const entity = forecast?.entity;
+function others(model, { name, entity }) {
+  const byShape = () => vary(model, { features: [SHAPE], feature_weights: null }, "chart shape").catch((error) => alert(error.message));
+  return [
+    model.spec.states && !model.features.includes(SHAPE) && button("search by chart shape", byShape, { className: "link" }),
+    button("settings", () => document.querySelector("#horizon").closest("section").scrollIntoView(), { className: "link" }),
+    anchor(link({ dataset: name }), "data"),
+    entity && anchor(link({ peers: name }), "peers"),
+  ];
+}
+
+/** They keep what was typed: an empty date is each entity's own latest. */
+function controls(place, { spec }, found, isShown) {
+  const entity = found?.forecast.entity;
   const step = (id, time, title, sign) =>
-    el("button", { id, title, ariaLabel: title, type: "button", disabled: !time, onclick: () => change({ as_of: moment(time), entity }) }, sign);
-  const date = el("input", { id: "as_of", name: "as_of", placeholder: "Latest", value: forecast ? moment(forecast.time) : (place.as_of ?? "") });
-  const onchange = (event) => event.target.form.requestSubmit();
+    button(sign, () => change({ as_of: moment(time), entity }), { id, title, ariaLabel: title, disabled: !(isShown && time) });
   return form(
-    (values) => change({ entity: null, ...Object.fromEntries(values) }),
+    (texts) => change({ entity: null, ...texts }),
     "Show",
-    entity != null && field("Entity", select({ id: "entity", name: "entity", onchange }, entities, entity)),
-    field("As of (UTC)", date),
-    el("span", { className: "steps" }, step("back", previous_time, "Previous bar", "‹"), step("on", hindsight?.next_time, "Next bar", "›")),
-    field("Analogues", count("k", place.k ?? model.spec.k)),
+    entity != null && field("Entity", select({ id: "entity", name: "entity", onchange: submit }, found.entities, entity)),
+    field("As of (UTC)", input("as_of", place.as_of, "Latest")),
+    el("span", { className: "steps" }, step("back", found?.previous_time, "Previous bar", "‹"), step("on", found?.hindsight.next_time, "Next bar", "›")),
+    (place.k || spec.k) && field("Analogues", el("input", { id: "neighbors", name: "k", value: place.k ?? "", placeholder: spec.k ?? "", inputMode: "numeric" })),
   );
 }
 
-function evidence(model, found, format) {
+function cautions({ as_of, k }, { spec, created_at }, { forecast, hindsight }, dataset) {
+  const [time, of] = [moment(forecast.time), forecast.entity ? ` of ${forecast.entity}` : ""];
+  return [
+    hindsight.edge === "first" && `There is no forecast${of} as early as ${as_of}. This is the first, of ${time}.`,
+    hindsight.edge === "last" && `The data${of} ends on ${time}, so this is the last forecast.`,
+    new Date(dataset?.updated_at) > new Date(created_at) && "The dataset has changed since this model was fitted. Fit another, below, to use what it holds now.",
+    k && Number(k) !== spec.k && "The backtest is of the model's own number of analogues.",
+  ].filter(Boolean);
+}
+
+function remarks({ rows, rows_dropped }, { forecast: { ignored_features: ignored } }, dataset) {
+  return [
+    ...(dataset?.notes ?? []),
+    rows_dropped > 0 && `${whole(rows_dropped)} of ${whole(rows)} rows lack a feature, so are never analogues.`,
+    ignored?.length > 0 && `Ignored, being constant in the history known then: ${ignored.join(", ")}.`,
+  ].filter(Boolean);
+}
+
+function charts(model, found, format, entities) {
   const onclick = (point) => change({ as_of: point.customdata, entity: found.forecast.entity });
   const history = section("When it looked like this", "Click the chart to go to a date.", historyChart(model, found, format, onclick));
-  if (found.neighbors.length === 0) return history;
-  const next = model.spec.states
-    ? pathsChart(found)
-    : { chart: outcomesChart(model, found), highlight() {} };
-  const explanation = model.spec.states ? "Each analogue's price, relative to its own date." : "The analogues' outcomes.";
+  if (found.neighbors.length === 0) return [history, entities];
+  const next = model.spec.states ? pathsChart(found, model.target === "forward_return" && rangeOf(found.forecast)) : { chart: outcomesChart(model, found), highlight() {} };
+  const explanation = model.spec.states ? "The analogues' prices as they happened, each from its own date." : "The episodes' outcomes.";
   return [
     el("div", { className: "pair" }, history, section("What happened next", explanation, next.chart)),
+    entities,
     section(
-      "How alike they are",
-      "Nearest first. Blue is low and orange is high, by percentile of the history known on the date.",
+      "The nearest distinct episodes",
+      `Out of ${whole(found.forecast.k_used)} analogues, which overlap so as to count as ${tenths(found.forecast.effective_k)}. Blue is low and orange is high, by percentile of the history known on the date.`,
       analogueTable(model, found, format, next.highlight),
     ),
   ];
 }
 
-/** The newest of this very version: a deleted model's name and numbers can be used again. */
-async function lastBacktest({ name, version, created_at }) {
-  const own = (await get("v1/jobs")).filter(
-    (job) => job.model === name && job.version === version && new Date(job.created_at) >= new Date(created_at),
-  );
-  const job = own.findLast((one) => isActive(one) || one.state === "done") ?? own.at(-1);
-  return job && getJob(job.id);
+async function backtestStrip({ name, version, created_at }) {
+  const [job, settings] = await Promise.all([bestJob(created_at, (one) => one.model === name && one.version === version), settingsOf("BacktestRequest")]);
+  return jobStrip(job, {
+    title: "Not tested yet: a close analogue is not evidence of skill",
+    text: "A backtest forecasts every past date from what was known then, and compares the errors with simple benchmarks.",
+    label: "Run a backtest",
+    fields: folded("Its settings", settings),
+    start: (texts) => startBacktest(name, version, toRequest(settings, texts)),
+  });
 }
-
-const offer = ({ name, version }) => ({
-  title: "Not tested yet: a close analogue is not evidence of skill",
-  text: "A backtest forecasts every past date from what was known then, and compares the errors with simple benchmarks.",
-  label: "Run a backtest",
-  start: () => write("POST", path`v1/models/${name}/backtests`, {}, { version }),
-});

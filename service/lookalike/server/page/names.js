@@ -1,8 +1,10 @@
-// Names for what the page creates, so that it never replaces what a user has.
+// Names of columns, and for what the page creates, so that it never replaces what a user has.
 
 import { get } from "./api.js";
 
 const LONGEST = 100; // leaves room for a number within the API's limit
+
+export const numbersOf = ({ columns }) => columns.filter((one) => one.type === "number").map((one) => one.name);
 
 /** `wanted`, or that with a number, which nothing in those `collections` has. */
 export async function unusedName(wanted, ...collections) {

@@ -7,17 +7,14 @@ import * as words from "./words.js";
 
 const MOST_PEERS = 200; // listed and drawn
 
-/** `rows` maps each entity to its stored row; `strip` goes under the figures. */
-export function peerEvidence(own, { results, periods_per_year: periods }, features, rows, strip) {
+/** `strip` goes under the figures. */
+export function peerEvidence(own, { results, periods_per_year: periods }, features, strip) {
   if (own.reason) return problem({ message: `${own.entity} has no peers. ${own.reason}` });
   const mean = (value) => (value === null ? null : value * periods);
   const volatility = (value) => (value === null ? null : value * Math.sqrt(periods));
-  const all = new Map(results.map((one) => [one.entity, { entity: one.entity, mean: mean(one.own_mean), volatility: volatility(one.own_volatility) }]));
-  const columns = features.map((name) => [...rows.values()].map((one) => one[name]).filter((value) => value != null));
-  const described = ({ entity, distance }) => {
-    const values = features.map((name) => rows.get(entity)?.[name]);
-    return { ...all.get(entity), distance, values, percentiles: values.map((value, at) => percentile(value, columns[at])) };
-  };
+  const annual = (one) => ({ ...one, mean: mean(one.own_mean), volatility: volatility(one.own_volatility) });
+  const all = new Map(results.map((one) => [one.entity, annual(one)]));
+  const described = ({ entity, distance }) => ({ ...all.get(entity), distance });
   const [self, ...peers] = [own, ...own.peers.slice(0, MOST_PEERS)].map(described);
   const history = `${self.mean === null ? "too few returns:" : "a year, from"} ${words.plural(own.periods, "period")}`;
   return [
@@ -36,11 +33,6 @@ export function peerEvidence(own, { results, periods_per_year: periods }, featur
     ),
     section("How alike they are", "Nearest first. Blue is low and orange is high, by percentile on the date.", peerTable(self, peers, features)),
   ];
-}
-
-function percentile(value, among) {
-  if (value == null) return null;
-  return among.reduce((sum, other) => sum + (other < value ? 1 : other === value ? 0.5 : 0), 0) / among.length;
 }
 
 function profileChart(self, peers, features) {
@@ -69,11 +61,11 @@ function scatterChart(self, peers, all) {
 }
 
 function peerTable(self, peers, features) {
-  const formats = features.map((name, at) => words.formatOf(name, false, [self, ...peers].map((one) => one.values[at])));
+  const formats = features.map((name, at) => words.formatOf(name, false, [self, ...peers].map((one) => one.features[at])));
   const cells = (one) => [
     words.change(one.mean),
     words.percent(one.volatility),
-    ...one.values.map((value, at) => shaded(formats[at](value), one.percentiles[at])),
+    ...one.features.map((value, at) => shaded(formats[at](value), one.percentiles[at])),
   ];
   const rows = peers.map((one) => row([anchor(link({ ...current(), entity: one.entity }), one.entity), words.thousandths(one.distance), cells(one)]));
   return table(["Entity", "Distance", "Own mean", "Own volatility", features], [row([self.entity, "", cells(self)], { className: "query" }), ...rows]);

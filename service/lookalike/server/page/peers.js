@@ -1,82 +1,64 @@
 // A panel's peers at a date, and whether peers have estimated better than a stock's own history.
 
-import { change, go, link } from "./address.js";
-import { get, path, write } from "./api.js";
-import { anchor, count, el, field, form, heading, note, problem, section, select } from "./dom.js";
-import { getJob, jobStrip } from "./jobs.js";
+import { change, link, replace } from "./address.js";
+import { get, orAbsent, path, withoutFaulty, write } from "./api.js";
+import { anchor, caution, el, field, heading, input, problem, select } from "./dom.js";
+import { folded, form, submit } from "./forms.js";
+import { bestJob, getJob, jobStrip, startStudy } from "./jobs.js";
 import { peerEvidence } from "./peer_evidence.js";
+import { findsSamePeers, peerSettings, placeOfStudy, settingsSection, specOf, unusual } from "./peer_settings.js";
+import { toRequest } from "./schema.js";
 import { moment, plural } from "./words.js";
 
-const TIMINGS = [["", "Choose…"], ["trailing", "ended at its row's date"], ["forward", "ends at the next date"]];
+const YEAR_MS = 365.25 * 86_400_000;
 
-export async function peersView(place) {
-  const dataset = await get(path`v1/datasets/${place.peers}`);
-  const study = place.study && (await getJob(place.study));
-  const spec = specOf(place, study);
-  const subtitle = ["Peers: the entities with the most similar characteristics on a date · ", anchor(link({ dataset: dataset.name }), "data")];
-  const top = (...controls) => [heading(dataset.name, subtitle, controls), dataset.notes.map((text) => el("p", { className: "caution" }, text))];
-  if (spec.features.length === 0) return [top(), settings(dataset, spec, place)];
-  try {
-    const reply = await write("POST", path`v1/datasets/${dataset.name}/peers`, { ...spec, as_of: place.as_of });
-    const rows = await get(path`v1/datasets/${dataset.name}/rows`, { at: reply.time });
-    const own = reply.results.find((one) => one.entity === place.entity);
-    const shown = own ?? reply.results.find((one) => one.own_mean !== null) ?? reply.results[0];
-    return [
-      top(controls(reply, shown.entity)),
-      place.entity && !own && problem({ message: `${place.entity} has no row on this date, so this is ${shown.entity}.` }),
-      peerEvidence(shown, reply, spec.features, new Map(rows.map((row) => [row[dataset.entity], row])), jobStrip(study, offer(dataset, spec))),
-      settings(dataset, spec, place),
-      el("footer", {}, `Estimates use the ${plural(reply.window, "period")} up to the date, and are annualised at ${reply.periods_per_year} periods a year.`),
-    ];
-  } catch (error) {
-    return [top(), problem(error), settings(dataset, spec, { entity: place.entity })];
-  }
-}
-
-/** A link from a study's report names only the study, whose request then gives the spec. */
-function specOf({ feature, returns, returns_timing, k }, study) {
-  if (feature.length > 0 || !study?.result) return { features: feature, returns, returns_timing, k: Number(k ?? 10) };
-  const { start, end, step, horizon, covariance, portfolios, ...spec } = study.result.request;
-  return { ...spec, k: study.result.k };
-}
-
-function controls({ results, time }, entity) {
-  const onchange = (event) => event.target.form.requestSubmit();
-  return form(
-    (values) => change(Object.fromEntries(values)),
-    "Show",
-    field("Entity", select({ id: "entity", name: "entity", onchange }, results.map((one) => one.entity), entity)),
-    field("As of (UTC)", el("input", { id: "as_of", name: "as_of", placeholder: "Latest", value: moment(time) })),
-  );
-}
-
-/** No feature is ticked and no timing is assumed: either guess could look ahead. */
-function settings({ name, columns }, spec, { entity, as_of }) {
-  const numbers = columns.filter((one) => one.type === "number").map((one) => one.name);
-  const guess = spec.returns ?? numbers.find((one) => /^ret(urn)?s?$/i.test(one));
-  const returns = select({ name: "returns", required: true }, [["", "Choose…"], ...numbers], guess);
-  const boxes = numbers.map((value) => el("input", { type: "checkbox", name: "feature", value, checked: spec.features.includes(value) }));
-  const tickAll = () => boxes.forEach((box) => (box.checked = box.value !== returns.value));
-  const find = (values) => {
-    if (!values.has("feature")) throw new Error("Tick at least one characteristic to compare.");
-    go({ peers: name, ...Object.fromEntries(values), feature: values.getAll("feature"), entity, as_of });
+export async function peersView(given) {
+  const [dataset, settings, place] = await Promise.all([get(path`v1/datasets/${given.peers}`), peerSettings(), spelledOut(given)]);
+  const [spec, choices] = [specOf(place, settings), settingsSection(dataset, place, settings)];
+  const top = (time, controls) => {
+    const what = `Peers: the entities with the most similar characteristics on ${time ? moment(time) : "a date"}`;
+    const subtitle = [[what, ...unusual(place, settings), ""].join(" · "), anchor(link({ dataset: dataset.name }), "data")];
+    return [heading(dataset.name, subtitle, controls), dataset.notes.map((text) => caution(text))];
   };
-  const fields = [
-    el("div", { className: "chips" }, boxes.map((box) => el("label", {}, box, box.value)), el("button", { type: "button", onclick: tickAll }, "All")),
-    field("Returns, as fractions", returns),
-    field("A row's return", select({ name: "returns_timing", required: true }, TIMINGS, spec.returns_timing)),
-    field("Peers", count("k", spec.k)),
+  if (spec.features.length === 0) return [top(), choices];
+  const find = (asked) => write("POST", path`v1/datasets/${dataset.name}/peers`, { ...spec, ...asked, characteristics: true });
+  const [{ reply, error }, study] = await Promise.all([withoutFaulty(find, { as_of: place.as_of }), lastStudy(dataset, spec, settings)]);
+  const results = reply?.results ?? [];
+  const own = results.find((one) => one.entity === place.entity);
+  const shown = own ?? results.find((one) => one.own_mean !== null) ?? results[0];
+  if (error) return [top(null, controls(place, results, place.entity ?? shown?.entity)), problem(error), choices];
+  return [
+    top(reply.time, controls(place, results, shown.entity)),
+    place.entity && !own && caution(`${place.entity} has no row on this date, so this is ${shown.entity}.`),
+    new Date(place.as_of) - new Date(reply.time) > YEAR_MS / reply.periods_per_year && caution(`The last date by ${place.as_of} is ${moment(reply.time)}.`),
+    peerEvidence(shown, reply, spec.features, jobStrip(study, offer(dataset, spec, settings))),
+    choices,
+    el("footer", {}, `Estimates use the ${plural(reply.window, "period")} up to the date, and are annualised at ${reply.periods_per_year} periods a year.`),
   ];
-  return section("What makes a peer", null, note("Tick the characteristics to compare. Each must have been known on its row's date."), form(find, "Find peers", fields));
 }
 
-const offer = ({ name }, spec) => ({
+/** A link may name a study in place of its settings. */
+async function spelledOut({ study, ...place }) {
+  const job = study && place.feature.length === 0 && (await getJob(study).catch(orAbsent));
+  return job ? replace({ ...(await placeOfStudy(job)), ...place, feature: job.request?.features ?? [] }) : place;
+}
+
+function controls({ as_of }, results, entity) {
+  const entities = entity && select({ id: "entity", name: "entity", onchange: submit }, results.map((one) => one.entity), entity);
+  return form(change, "Show", entities && field("Entity", entities), field("As of (UTC)", input("as_of", as_of, "Latest")));
+}
+
+async function lastStudy(dataset, spec, settings) {
+  const joined = await Promise.all([spec.joins ?? []].flat().map((one) => get(path`v1/datasets/${one.dataset}`).catch(orAbsent)));
+  const since = Math.max(...[dataset, ...joined].filter(Boolean).map((one) => new Date(one.updated_at)));
+  const isOfData = (job) => job.kind === "peer_study" && job.dataset === dataset.name && job.revision === dataset.revision;
+  return bestJob(since, (job) => isOfData(job) && findsSamePeers(job.request, spec, settings));
+}
+
+const offer = ({ name }, spec, { own }) => ({
   title: "Not tested yet: similar stocks need not have similar returns",
   text: "A peer study steps through time, and scores peer estimates against each entity's own history and the grand mean.",
   label: "Run a peer study",
-  async start() {
-    const job = await write("POST", path`v1/datasets/${name}/peer-studies`, spec);
-    change({ study: job.id });
-    return job;
-  },
+  fields: folded("Its dates", own),
+  start: (texts) => startStudy(name, { ...spec, ...toRequest(own, texts) }),
 });

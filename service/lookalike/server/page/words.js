@@ -17,6 +17,7 @@ export const share = formatter({ ...digits(0), style: "percent" });
 export const percent = formatter({ ...digits(2), style: "percent" });
 export const change = formatter({ ...digits(2), style: "percent", signDisplay: "exceptZero" });
 
+export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 export const plural = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 /** An API time, in UTC, without the parts that are zero. */
@@ -30,6 +31,15 @@ export function formatOf(column, derived, values) {
   const typical = sizes[sizes.length >> 1] ?? 1;
   const decimals = values.every(Number.isInteger) ? 0 : Math.min(12, Math.max(0, 2 - Math.floor(Math.log10(typical))));
   return formatter(digits(decimals));
+}
+
+export const TARGETS = { forward_return: "Return", forward_volatility: "Volatility", forward_direction: "Direction" };
+
+/** What a model forecasts, such as "Return of Close". */
+export function subject({ target, spec: { states } }, entity) {
+  const name = states && TARGETS[target];
+  const of = entity ?? (name && (states.price ?? states.returns));
+  return `${name || target}${of ? ` of ${of}` : ""}`;
 }
 
 export const label = (value) => String(value ?? NONE);
