@@ -107,7 +107,7 @@ def test_a_ragged_panel_offers_every_ticker_and_keeps_the_choice(page, live):
 
     for typed, words in (("1990-01-01", "This is the first"), ("2030-01-01", "ends on 2016-11-30")):
         enter(page, "As of", typed)
-        expect(page.locator(".caution")).to_contain_text(words)
+        expect(page.get_by_text(words)).to_be_visible()
         expect(figure(page, "Forecast")).to_be_visible()
 
 
