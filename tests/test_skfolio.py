@@ -15,9 +15,9 @@ WIDE = PANEL.pivot(index="time", columns="entity", values="return")
 RETURNS = WIDE.dropna(axis=1).iloc[:, ::-2]
 
 
-def peers(panel=PANEL):
+def peers(panel=PANEL, k=5):
     spec = {"features": ["size", "value"], "returns": "return", "returns_timing": "trailing"}
-    return Peers(**spec, k=5, window=24).fit(panel, time="time", entity="entity")
+    return Peers(**spec, k=k, window=24).fit(panel, time="time", entity="entity")
 
 
 def optimiser(fitted):
@@ -57,5 +57,7 @@ def test_an_entity_that_is_not_listed_then_has_no_estimate():
 def test_mistakes_are_explained():
     with pytest.raises(InvalidInputError, match="index of dates"):
         PeerMu(peers()).fit(RETURNS.to_numpy())
+    with pytest.raises(InvalidInputError, match="No entity has a peer estimate"):
+        PeerMu(peers(k=39)).fit(RETURNS)
     with pytest.raises(InvalidInputError, match="no row for 'TYPO'"):
         PeerCovariance(peers()).fit(RETURNS.assign(TYPO=0.0))

@@ -5,6 +5,7 @@
 
 `returns` has a column per entity and an index of dates. The estimates are as of its last date, so a
 walk-forward test never looks ahead. They are per row of `returns`, whatever the panel's period.
+An entity with no last return, or no estimate, gets NaN, for which skfolio gives no weight.
 """
 
 from dataclasses import dataclass
@@ -17,8 +18,7 @@ from skfolio.moments import BaseCovariance, BaseMu
 from sklearn.utils.validation import validate_data
 
 from lookalike.arrays import Mask
-from lookalike.errors import InvalidInputError, quoted
-from lookalike.frames import peers as peer_frames
+from lookalike.errors import InvalidInputError
 from lookalike.local.peers import Peers
 from lookalike.peers import PeerAnswer
 from lookalike.report.units import Cadence
@@ -35,9 +35,6 @@ class PeerMu(BaseMu):  # type: ignore[misc]
 
     def fit(self, X: pd.DataFrame, y: None = None) -> Self:
         found = _ask(self, X)
-        if (lacking := found.answer.frame.filter(pl.col("mean").is_null())).height:
-            entity, reason = lacking.select("entity", "reason").row(0)
-            raise InvalidInputError(f"{quoted(entity)} has no peer estimate. {reason}")
         self.mu_ = np.full(X.shape[1], np.nan)
         self.mu_[found.listed] = found.answer.frame["mean"].to_numpy() * found.scale
         return self
@@ -52,9 +49,10 @@ class PeerCovariance(BaseCovariance):  # type: ignore[misc]
 
     def fit(self, X: pd.DataFrame, y: None = None) -> Self:
         found = _ask(self, X, covariance=True, estimator=self.estimator)
-        whole = peer_frames.covariance(found.answer.frame, found.answer.covariance, True, "pandas")
         matrix = np.full((X.shape[1], X.shape[1]), np.nan)
-        matrix[np.ix_(found.listed, found.listed)] = np.asarray(whole) * found.scale
+        matrix[np.ix_(found.listed, found.listed)] = (
+            np.asarray(found.answer.covariance) * found.scale
+        )
         self._set_covariance(matrix)
         return self
 
@@ -62,7 +60,7 @@ class PeerCovariance(BaseCovariance):  # type: ignore[misc]
 @dataclass(frozen=True)
 class _Estimates:
     answer: PeerAnswer
-    listed: Mask  # the columns with a last return; skfolio takes NaN for the others
+    listed: Mask  # the columns with a last return
     scale: float  # from the panel's period to a row of the returns
 
 
@@ -78,5 +76,7 @@ def _ask(owner: PeerMu | PeerCovariance, returns: Any, **fields: Any) -> _Estima
     listed = ~np.isnan(validate_data(owner, returns, ensure_all_finite="allow-nan")[dates.argmax()])
     entities = [str(name) for name in returns.columns[listed]]
     answer = owner.peers.answer(as_of=dates.max(), entities=entities, **fields)
+    if not answer.frame["mean"].count():
+        raise InvalidInputError(f"No entity has a peer estimate. {answer.frame['reason'][0]}")
     periods = answer.summary.periods_per_year
     return _Estimates(answer, listed, periods / (Cadence.of(pl.Series(dates)).per_year or periods))

@@ -18,7 +18,7 @@ from lookalike.local.base import read_table
 from lookalike.local.model import Model
 from lookalike.specs.distance import MetricName, Scaler
 from lookalike.specs.keywords import SpanLike
-from lookalike.specs.models import Task, Weights
+from lookalike.specs.models import Method, Task, Weights
 
 __all__ = ["AnalogueClassifier", "AnalogueRegressor"]
 
@@ -30,6 +30,7 @@ _NOT_OF_THE_SPEC = ("time", "entity", "spec")
 @dataclass(repr=False, eq=False, kw_only=True)
 class _Analogues(BaseEstimator):  # type: ignore[misc]
     k: int | None = None
+    method: Method | None = None
     horizon: int | SpanLike | None = None
     embargo: SpanLike | None = None
     window: SpanLike | None = None
@@ -119,6 +120,7 @@ class AnalogueRegressor(RegressorMixin, _Analogues):  # type: ignore[misc]
     Dates are X's pandas index, or the column that `time` names; a second level, or `entity`, makes
     a panel. They need a `horizon`: how long after its row each y is known. Every row is then
     forecast from what was known at its date, and one with too little before it gets NaN.
+    With no `k`, such a model is calibrated.
     The fitted `Model` is `model_`.
     """
 

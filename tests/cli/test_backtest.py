@@ -33,7 +33,7 @@ def test_any_columns_with_lags_and_a_grid(run):
     expected = runs.run(fitted, start="1969-12-01", grid=grid).result
     line = (
         "backtest panel.csv --entity firm --features a,b --target return --target-timing trailing "
-        "--horizon 1d --lags b=1 --scaler rank --start 1969-12-01 "
+        "--horizon 1d --lags b=1 --scaler rank -k 20 --start 1969-12-01 "
         "--grid k=5,50 --grid features=a --grid features=a,c"
     )
     assert json.loads(run(f"{line} --json")[1]) == json.loads(expected.model_dump_json())
@@ -43,7 +43,7 @@ def test_any_columns_with_lags_and_a_grid(run):
 def test_a_stored_target_can_be_forecast_from_market_states(run):
     line = "backtest bars.csv --price Close --target Volume --target-timing trailing --horizon 1"
     result = json.loads(run(f"{line} --json")[1])
-    assert (result["target"], result["features"][0]) == ("Volume", "return_5")
+    assert (result["target"], result["features"][0]) == ("Volume", "log_volatility")
 
 
 @pytest.mark.parametrize(

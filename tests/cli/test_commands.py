@@ -1,8 +1,10 @@
 import json
 import re
 import socket
+from datetime import date
 
 import numba
+import numpy as np
 import polars as pl
 import pytest
 
@@ -39,21 +41,50 @@ def test_forecast_says_what_it_took_and_prints_the_models_answer(run):
     [result] = model.predict().to_dicts()
     assert f"{result['prediction']:+.2%}" in out
     assert f"{result['quantile_0.1']:+.2%} to {result['quantile_0.9']:+.2%}" in out
-    assert all(f"{time:%Y-%m-%d}" in out for time in model.neighbors()["time"])
+    assert "% range" not in out
+    shown = [date.fromisoformat(day) for day in re.findall(r"^  ([\d-]{10}) ", out, re.MULTILINE)]
+    assert shown[0] == model.neighbors()["time"][0]
+    assert set(shown) < set(model.neighbors()["time"])
+    assert np.diff(sorted(shown)).min().days >= 21
 
 
-@pytest.mark.parametrize(("days", "features"), [(40, 2), (252, 6), (600, 9)])
-def test_as_of_gives_what_the_file_gave_on_that_day(run, days, features):
+def test_the_default_shows_its_range_its_analogues_and_its_trust(run):
+    frame = bars().with_columns(High=pl.col("Close") * 1.01, Low=pl.col("Close") * 0.99)
+    frame.write_csv("ranges.csv")
+    states = {"price": "Close", "high": "High", "low": "Low"}
+    [result] = Model(states=states, horizon=5).fit(frame).predict().to_dicts()
+    out = re.sub(" +", " ", run("forecast ranges.csv --horizon 5")[1])
+    assert "price 'Close', high 'High', low 'Low'." in out
+    assert f"80% range {result['quantile_0.1']:+.2%} to {result['quantile_0.9']:+.2%}" in out
+    assert f"Mean of worst 10% {result['shortfall_0.1']:+.2%}" in out
+    assert f"They alone say {result['analogues']:+.2%}" in out
+    assert f"Trust {result['trust']:.0%} in them" in out
+    assert run("forecast ranges.csv --horizon 5 --high none") == run(
+        "forecast bars.csv --horizon 5"
+    )
+
+
+@pytest.mark.parametrize("flags", ["", "-k 7"])
+def test_a_direction_stands_beside_its_base_rate(run, flags):
+    out = run(f"forecast bars.csv --horizon 1 --target direction {flags}")[1]
+    rate = float(re.search(r"Base rates .*up (\d+)%", out)[1])
+    assert rate == pytest.approx(100 * (bars()["Close"].diff() > 0).mean(), abs=2)
+
+
+@pytest.mark.parametrize(
+    ("days", "method", "features"),
+    [(40, "plain", 2), (252, "plain", 6), (600, "plain", 9), (252, "calibrated", 6)],
+)
+def test_as_of_gives_what_the_file_gave_on_that_day(run, days, method, features):
     bars().with_columns(Volume=pl.when(pl.int_range(700) < 600).then("Volume")).write_csv("all.csv")
     bars().head(days).write_csv("then.csv")
-    then = json.loads(run("forecast then.csv --horizon 5 --json")[1])
-    now = json.loads(
-        run(f"forecast all.csv --horizon 5 --json --as-of {bars()['Date'][days - 1]}")[1]
-    )
+    flags = f"--horizon 5 --method {method} --json"
+    then = json.loads(run(f"forecast then.csv {flags}")[1])
+    now = json.loads(run(f"forecast all.csv {flags} --as-of {bars()['Date'][days - 1]}")[1])
     assert len(now["features"]) == features
     assert now["results"] == then["results"]
-    assert len(now["results"][0]["neighbors"]) == now["k"]
-    assert json.loads(run("forecast all.csv --horizon 5 --json")[1])["columns"]["volume"] is None
+    assert len(now["results"][0]["neighbors"]) == now["results"][0]["k_used"]
+    assert json.loads(run(f"forecast all.csv {flags}")[1])["columns"]["volume"] is None
 
 
 def test_holidays_listed_without_a_price_are_not_bars(run):

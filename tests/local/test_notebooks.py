@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 from lookalike import Model, Peers
+from lookalike.errors import InvalidInputError
 from lookalike.peers import synthetic_panel
 from lookalike.report import progress
 from tests.bars import STATES, bars
@@ -32,6 +33,9 @@ SHOWN = {
     "no states": lambda: model(
         states=None, features=[TAG], target="Close", target_timing="trailing", horizon=1
     ).analogues(),
+    "backtest": lambda: model().backtest(),
+    "study": lambda: peers().study(),
+    "calibrated": lambda: model(k=None),
     "no forecast": lambda: model().analogues(as_of="2015-01-08"),
 }
 
@@ -52,6 +56,14 @@ def test_the_plot_marks_the_neighbours():
     fitted = model()
     [marks] = fitted.plot().select_traces({"name": "Analogues"})
     assert list(marks.x) == [f"{time:%Y-%m-%d}" for time in fitted.neighbors()["time"]]
+
+
+def test_results_plot_any_section_of_their_report():
+    results = model().backtest()
+    [bars] = results.plot("by year").data
+    assert list(bars.x) == [year.year for year in results.result.by_year]
+    with pytest.raises(InvalidInputError, match="'Calibration'"):
+        results.plot("nothing")
 
 
 def test_a_print_says_what_window_did():

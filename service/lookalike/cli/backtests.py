@@ -34,6 +34,8 @@ def _summarise(preamble: list[str], result: BacktestResult) -> None:
     console = new_console()
     console.print(*preamble, printable(backtest_tables.scope(result)), sep="\n")
     console.print(as_grid(backtest_tables.comparison(result)))
+    if result.coverage:
+        console.print(as_grid(backtest_tables.ranges(result)))
     if result.panel:
         console.print(as_grid(backtest_tables.ranking(result)))
     if result.candidates:

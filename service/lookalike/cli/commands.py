@@ -79,9 +79,12 @@ def backtest(
     grid: Annotated[
         list[str] | None,
         flag(
-            "Values to try, as in k=10,50,200. Repeat it for weights, scaler, metric, and for "
+            "Values to try, as in k=10,50,200. Repeat it for another setting, and for "
             "each set of features."
         ),
+    ] = None,
+    benchmarks: Annotated[
+        str | None, flag("Score against these columns of your own forecasts too.")
     ] = None,
     report: Annotated[Path | None, flag("Write an HTML report here.")] = None,
     rows: Annotated[
@@ -101,7 +104,7 @@ def backtest(
     with uncollected():
         from lookalike.cli import backtests, inputs, saving
 
-    request = inputs.backtest_request(start, end, grid or [])
+    request = inputs.backtest_request(start, end, grid or [], benchmarks)
     saving.check(file, model.get("join"), report=report, rows=rows)
     source = inputs.read(file, reading, model)
     done = backtests.run(source, inputs.compute(engine, device), request, scheduler, as_json)

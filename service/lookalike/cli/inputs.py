@@ -102,7 +102,9 @@ def read(
     return _with_states(source, states, as_of) if from_prices or states else source
 
 
-def backtest_request(start: str | None, end: str | None, grid: list[str]) -> dict[str, Any]:
+def backtest_request(
+    start: str | None, end: str | None, grid: list[str], benchmarks: str | None
+) -> dict[str, Any]:
     """Each item of `grid` is `name=a,b`; for `features` that is one set."""
     lists: dict[str, list[Any]] = {}
     for item in grid:
@@ -111,7 +113,12 @@ def backtest_request(start: str | None, end: str | None, grid: list[str]) -> dic
             raise InvalidInputError(unknown("grid setting", name, list(Grid.model_fields)))
         some = split_list(values)
         lists.setdefault(name, []).extend([some] if name == "features" else map(whole, some))
-    return dict(parse(BacktestRequest, given(start=start, end=end, grid=lists or None)))
+    return dict(
+        parse(
+            BacktestRequest,
+            given(start=start, end=end, grid=lists or None, benchmarks=split_list(benchmarks)),
+        )
+    )
 
 
 def compute(engine: str | None, device: str | None) -> dict[str, Any]:
@@ -122,14 +129,24 @@ def compute(engine: str | None, device: str | None) -> dict[str, Any]:
 
 
 def _with_states(source: Source, named: dict[str, Any], as_of: str | None) -> Source:
-    table, asked = (
-        source.table,
-        {name: named[name] for name in named if name in SuggestionRequest.model_fields},
-    )
+    """Of the columns that are found, it takes those that the method uses."""
+    table, spec = source.table, source.spec
+    asked = {name: named[name] for name in named if name in SuggestionRequest.model_fields}
     suggestion = suggest(table, parse(SuggestionRequest, {**asked, "as_of": as_of or None}))
     if empty := table.frame[suggestion.states.column].null_count():
         table = replace(table, notes=(*table.notes, f"Rows without a price, left out: {empty:,}."))
-    states = dict(suggestion.states) | {name: named[name] for name in named.keys() - asked.keys()}
-    columns = source.columns | {role: name for role, name in states.items() if role != "jumps"}
-    spec = {"states": states, "features": suggestion.features, "missing": suggestion.missing}
-    return replace(source, table=table, spec=spec | source.spec, columns=columns)
+    plain = spec.get("method", "plain" if spec.keys() & {"k", "episodes"} else None) == "plain"
+    states = dict(suggestion.states)
+    if plain:
+        spec = {"features": suggestion.features} | spec
+    if "features" not in spec and "volume" not in named:
+        states["volume"] = None
+    ranges = named.keys() & {"high", "low"}
+    if ranges or (plain and "features" not in source.spec):
+        states |= {"high": None, "low": None}
+    if not any(named[name].lower() == "none" for name in ranges):
+        states |= {name: named[name] for name in ranges}
+    columns, states = source.columns | states, states | given(jumps=named.get("jumps"))
+    del columns["jumps"]
+    spec = {"states": states, "missing": suggestion.missing} | spec
+    return replace(source, table=table, spec=spec, columns=columns)

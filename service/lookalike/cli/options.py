@@ -54,6 +54,8 @@ STATE_FLAGS = {
     "price": _text("The column of prices."),
     "returns": _text("Instead of prices, the column of returns."),
     "volume": _text("The column of volumes, or 'none'."),
+    "high": _text("With --low, the bars' ranges, which measure volatility better; or 'none'."),
+    "low": _text("The column of lows."),
     "jumps": _text(
         "Of moves that look like splits: ignore takes them out, keep takes them as real."
     ),
@@ -67,7 +69,8 @@ MODEL_FLAGS = {
     "task": _text("classification, for classes that are numbers."),
     "features": _text("Comma-separated columns, or states such as return_5."),
     **STATE_FLAGS,
-    "k": _optional(int, "How many neighbours; 20 by default.", "--k", "-k"),
+    "method": _text("calibrated (the default, unless --k is given) or plain, the textbook rule."),
+    "k": _optional(int, "How many neighbours; learned by default.", "--k", "-k"),
     "spacing": _optional(int, "Keep neighbours more than this many bars apart."),
     "episodes": _text("Keep neighbours this long before the query and apart, such as 1y."),
     **_SHARED_FLAGS,

@@ -1,6 +1,7 @@
 """What the peer commands do with their flags, and how their answers are shown."""
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 from lookalike import frames, tables
@@ -63,7 +64,8 @@ def through_time(flags: dict[str, Any]) -> None:
         print(study.result.model_dump_json(indent=2))
     else:
         _show_study(table, study.result)
-    saving.save_results(study, report, rows)
+    name = flags["file"].name if "file" in flags else "a synthetic panel"
+    saving.save_results(replace(study, dataset=name), report, rows)
 
 
 def _request(kind: type[PeerSpec], flags: dict[str, Any]) -> dict[str, Any]:

@@ -86,6 +86,7 @@ def wait(
         pl.read_ipc_stream(reply.content),
         client.output,
         (yield from _times(found.dataset)),
+        found.dataset,
     )
 
 

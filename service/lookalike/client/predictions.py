@@ -68,7 +68,14 @@ def analogues(
 def _ask(client: Options, path: str, question: Question, queries: Any) -> Steps[frames.Frame]:
     reply = yield from send(_call(path, question))
     version, device = int(reply.headers[VERSION_HEADER]), reply.headers[DEVICE_HEADER]
-    return present(pl.read_ipc_stream(reply.content), version, device, queries, client.output)
+    return present(
+        pl.read_ipc_stream(reply.content),
+        version,
+        device,
+        queries,
+        client.output,
+        frames.times_of(reply.headers),
+    )
 
 
 def _call(path: str, question: Question) -> Call:

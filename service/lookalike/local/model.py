@@ -22,7 +22,7 @@ from lookalike.runtime import cluster
 from lookalike.runtime.cache import Cache
 from lookalike.specs.analogues import AnaloguesRequest
 from lookalike.specs.backtests import BacktestRequest, BacktestResult
-from lookalike.specs.datasets import ReadOptions
+from lookalike.specs.datasets import CellSelection, Corrected, ReadOptions, RowSelection
 from lookalike.specs.keywords import (
     AppendKeywords,
     AsOf,
@@ -31,6 +31,7 @@ from lookalike.specs.keywords import (
     Progress,
     ReadKeywords,
     RefitKeywords,
+    SelectionKeywords,
     TimeLike,
 )
 from lookalike.specs.models import FitSummary, ModelSpec, RefitRequest
@@ -107,6 +108,26 @@ class Model(InProcess[ModelSpec]):
         if merged.added or merged.changed:
             self._replace(join, merged.table)
         return Merged(added=merged.added, changed=merged.changed, unchanged=merged.unchanged)
+
+    @spelled_out
+    def delete_rows(
+        self, *, join: str | None = None, **rows: Unpack[SelectionKeywords]
+    ) -> Corrected:
+        """Delete the rows that meet every condition. Then `refit`."""
+        selection = parse(RowSelection, frames.plain(rows))
+        return self._correct(join, tables.delete_rows(self._table(join), selection))
+
+    @spelled_out
+    def clear_cells(
+        self,
+        columns: str | Sequence[str],
+        *,
+        join: str | None = None,
+        **rows: Unpack[SelectionKeywords],
+    ) -> Corrected:
+        """Empty those columns in the rows that meet every condition. Then `refit`."""
+        selection = parse(CellSelection, frames.plain({**rows, "columns": columns}))
+        return self._correct(join, tables.clear_cells(self._table(join), selection))
 
     @spelled_out
     def refit(self, **changes: Unpack[RefitKeywords]) -> Self:
@@ -192,6 +213,11 @@ class Model(InProcess[ModelSpec]):
         return self._state.fitted.summary
 
     @property
+    def fitted(self) -> forecast.Fitted:
+        """The fit itself, for the command line. Its fields are not a stable interface."""
+        return self._state.fitted
+
+    @property
     def _state(self) -> _State:
         if self._current is None:
             raise NotFoundError("The model has no data yet; call fit first.")
@@ -211,6 +237,10 @@ class Model(InProcess[ModelSpec]):
             else saved.Rows(old.table, {**old.joined, join: table})
         )
         self._current = replace(state, rows=rows)
+
+    def _correct(self, join: str | None, correction: tables.Correction) -> Corrected:
+        self._replace(join, correction.table)
+        return Corrected(deleted=correction.deleted, cleared=correction.cleared)
 
     def _fit(
         self, rows: saved.Rows, spec: ModelSpec, cutoff: datetime | None = None
@@ -253,4 +283,11 @@ class Model(InProcess[ModelSpec]):
             typed = tables.from_frame(question.frame, ReadOptions()).frame
             question = replace(question, frame=typed)
         answer = ask(state.fitted, *question.arguments())
-        return present(answer.frame, state.version, answer.device, queries, state.output)
+        return present(
+            answer.frame,
+            state.version,
+            answer.device,
+            queries,
+            state.output,
+            state.fitted.table.time_info,
+        )

@@ -24,7 +24,7 @@ _SHOWN_ELSEWHERE = {
 
 
 def of_model(spec: ModelSpec, summary: FitSummary, bars: Cadence) -> dict[str, str]:
-    """By field, for those that differ from their defaults."""
+    """By field, for the method and those that differ from their defaults."""
     ahead = words.joined([bars.count(one) for one in _listed(spec.horizon)])
     lags = (f"{name} from {bars.count(lag)} earlier" for name, lag in spec.lags.items())
     joined = ", ".join(join.dataset for join in spec.joins)
@@ -44,7 +44,14 @@ def of_model(spec: ModelSpec, summary: FitSummary, bars: Cadence) -> dict[str, s
     }
     if spec.missing == "drop":
         sentences["missing"] = f"{summary.rows_dropped:,} rows that lack a feature are left out."
-    return _chosen(spec, sentences)
+    learned = (
+        "its trust in the neighbours and its ranges" if spec.k else "k, its trust and its ranges"
+    )
+    methods = {
+        "plain": f"Plain: the textbook rule, on {summary.k:,} neighbours.",
+        "calibrated": f"Calibrated: it learns {learned} from its own finished forecasts.",
+    }
+    return _chosen(spec, sentences) | {"method": methods[summary.method]}
 
 
 def of_peers(spec: PeerSpec, summary: PeersSummary) -> dict[str, str]:
