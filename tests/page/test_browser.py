@@ -1,6 +1,7 @@
 """The page as a user meets it, against a real server."""
 
 import re
+import time
 from datetime import date, datetime, timedelta
 
 import polars as pl
@@ -171,7 +172,8 @@ def test_a_job_is_followed_through_an_outage_and_can_be_cancelled(page, live, he
     visit(page, model="bars")
     press(page, "Run a backtest")
     expect(page.get_by_role("progressbar")).to_be_visible()
-    visit(page, model="bars")
+    page.route("**/analogues?*", lambda route: time.sleep(0.5) or route.continue_(), times=1)
+    visit(page, model="bars")  # the job is known long before the view is shown
     press(page, "Cancel")
     expect(page.get_by_role("alert")).to_have_text("The last run was cancelled.")
 

@@ -1,9 +1,8 @@
 // Plotly charts in the reports' theme. They are drawn once they are in the document.
 
-import { el, fill } from "./dom.js";
+import { el, whenShown } from "./dom.js";
 
 const theme = await (await fetch("static/theme.json")).json();
-const waiting = new WeakMap();
 
 export const colors = theme.colors;
 
@@ -33,16 +32,13 @@ export function chart(traces, { xaxis, yaxis, ...others }, onclick) {
     yaxis: { ...theme.layout.yaxis, automargin: true, ...yaxis },
     ...others,
   };
-  waiting.set(holder, () => {
+  whenShown(holder, () => {
     Plotly.newPlot(holder, traces.filter(Boolean), layout, { responsive: true, displayModeBar: false, showTips: false });
     if (onclick) holder.on("plotly_click", ({ points }) => onclick(points[0]));
   });
   return holder;
 }
 
-/** Replace what `parent` shows, releasing the old charts and drawing the new. */
-export function show(parent, children) {
+export function releaseCharts(parent) {
   for (const holder of parent.querySelectorAll(".chart")) Plotly.purge(holder);
-  fill(parent, children);
-  for (const holder of parent.querySelectorAll(".chart")) waiting.get(holder)();
 }

@@ -8,6 +8,15 @@ export function fill(element, ...children) {
   return element;
 }
 
+const waiting = new WeakMap();
+
+/** Calls `action` once `element` is in the document: a view is made first, and may never be shown. */
+export const whenShown = (element, action) => (element.isConnected ? action() : waiting.set(element, action));
+
+export function show(parent, children) {
+  for (const element of fill(parent, children).querySelectorAll("section, div")) waiting.get(element)?.();
+}
+
 /** The server's sentences name a setting as `name` or as name=value. */
 export const worded = (text) =>
   text.split(/(`[\w.]+`|\b[a-z_]+(?==\S))/).map((part, at) => (at % 2 ? el("code", {}, part.replaceAll("`", "")) : part));

@@ -1,9 +1,9 @@
 // Shows the view that the URL names, and takes files from anywhere in the window.
 
 import { current } from "./address.js";
-import { show } from "./charts.js";
+import { releaseCharts } from "./charts.js";
 import { datasetView } from "./dataset.js";
-import { anchor, problem } from "./dom.js";
+import { anchor, problem, show } from "./dom.js";
 import { markAdvice } from "./forms.js";
 import { homeView } from "./home.js";
 import { forgetKey, storedKey } from "./key.js";
@@ -26,6 +26,7 @@ async function follow() {
   const content = await (VIEWS[kind] ?? homeView)(place).catch((error) => [problem(error), anchor("#", "Back to the models and data")]);
   if (place !== newest) return;
   const [focused, subject] = [document.activeElement?.id, [kind, place[kind], place.entity].join()];
+  releaseCharts(main);
   show(main, content);
   markAdvice();
   if (subject !== shown) scrollTo(0, 0);
