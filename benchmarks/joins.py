@@ -33,6 +33,8 @@ def results() -> Iterator[Result]:
         {"date": ends + rng.integers(20, 60, len(ends)), "ticker": _tickers(firm), "quarter": ends}
         | {name: rng.normal(size=len(ends)) for name in NAMES}
     ).sort("date")
+    sparse = NAMES[::2]  # as in real accounts, some items are often missing
+    filings = filings.with_columns(pl.when(pl.col(sparse) < 1.3).then(pl.col(sparse)).name.keep())
     left = from_frame(bars, ReadOptions(time="date", entity="ticker"))
     right = from_frame(filings, ReadOptions(time="date", entity="ticker", period="quarter"))
     bare = right.frame.drop("quarter")

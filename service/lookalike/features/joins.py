@@ -54,8 +54,7 @@ def join(
     for (source, lag), names in groups.items():
         rows, known = source.match(lag)
         infos = [source.table.column(source.names[name]) for name in names]
-        taken = source.table.frame[[info.name for info in infos]].rechunk()
-        taken = taken.select(pl.all().gather(pl.lit(rows)))
+        taken = _gathered(source.table.frame[[info.name for info in infos]], rows)
         taken.columns = names
         frame = frame.hstack(taken)
         columns += [
@@ -100,8 +99,8 @@ class _Source:
     def names(self) -> dict[str, str]:
         return joined_names(self.spec, self.table)
 
-    def match(self, lag: Lag) -> tuple[pl.Series, Ints]:
-        """For each row, the joined table's row or null, and since when that was known."""
+    def match(self, lag: Lag) -> tuple[Ints, Ints]:
+        """For each row, the joined table's row or -1, and since when that was known."""
         times = times_of(self.left)
         current = self._current if isinstance(lag, int) else self._at(shift(times, lag, -1))
         rows, known = [], []
@@ -109,8 +108,7 @@ class _Source:
             releases = vintages.lagged(lag if isinstance(lag, int) else 0)
             rows.append(np.where(releases < 0, -1, vintages.rows[releases]))
             known.append(np.where(releases < 0, NEVER, vintages.known[releases]))
-        found = pl.Series(np.concatenate([*rows, [-1]])[current]).cast(pl.UInt32, strict=False)
-        return found, np.concatenate([*known, [NEVER]])[current]
+        return np.concatenate([*rows, [-1]])[current], np.concatenate([*known, [NEVER]])[current]
 
     def check(self) -> None:
         name, times = quoted(self.spec.dataset), times_of(self.left)
@@ -177,6 +175,12 @@ class _Source:
             found = vintages.current(times[rows], entities[rows])
             current[rows] = np.where(found < 0, -1, found + number * len(vintages.rows))
         return current
+
+
+def _gathered(frame: pl.DataFrame, rows: Ints) -> pl.DataFrame:
+    """Those rows, with nulls for -1. Masking afterwards is four times as fast as a null index."""
+    taken = frame.rechunk()[pl.Series(np.maximum(rows, 0).astype(np.uint32))]
+    return taken.select(pl.when(pl.lit(pl.Series(rows >= 0))).then(pl.all()).name.keep())
 
 
 def _first_entities(table: Table) -> str:
