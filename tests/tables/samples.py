@@ -92,6 +92,7 @@ SAME = {
     "a rule": f"{HEADER}\n----------,-----,------\n{BODY}",
     "groups": ",Prices,Prices\n" + CLEAN,
     "yfinance": "Price,Close,Volume\nTicker,^X,^X\nDate,,\n" + BODY,
+    "yfinance with a gap": "Price,Close,Volume\nTicker,^X,^X\n,,\nDate,,\n" + BODY,
     "unnamed index": ",Close,Volume\n" + BODY,
     "footer": CLEAN + "\nSource: an exchange\n",
     "padded footer": CLEAN + "Copyright 2020,,\n",

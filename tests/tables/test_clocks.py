@@ -87,6 +87,13 @@ def test_markets_in_a_panel_share_their_dates_and_keep_their_own_clocks():
     assert closes.to_list() == [instant(day, zone, 24) for zone in ZONES[:3] for day in DAYS]
 
 
+def test_midnights_written_in_standard_time_all_year_are_dates():
+    standard = timezone(timedelta(hours=-5))
+    table = load(csv(instant(day, ZONES[0]).astimezone(standard) for day in DAYS[60:]), time="t")
+    assert [t.date() for t in table.frame["t"]] == DAYS[60:]
+    assert table.frame["t"].dt.hour().max() == 0
+
+
 def test_a_live_last_bar_keeps_its_instant_beside_the_dates():
     stamps = [*(local(day, ZONES[0]) for day in DAYS[:5]), "2016-09-06 15:59:00-04:00"]
     table = load(csv(stamps), time="t")

@@ -166,6 +166,12 @@ def test_options_settle_times(cell, options, expected):
     assert column([cell], time="x", **options) == [expected]
 
 
+def test_timezone_serves_only_the_rows_that_name_no_zone():
+    cells = ["2020-07-01 16:00", "2020-07-02 16:00 CEST", "2020-07-03 16:00 Asia/Tokyo"]
+    expected = [utc(2020, 7, 1, 20), utc(2020, 7, 2, 14), utc(2020, 7, 3, 7)]
+    assert column(cells, time="x", timezone="America/New_York") == expected
+
+
 def test_each_epoch_is_read_in_its_own_unit():
     cells = ["1735686000000", "1735689600000000", "1735693200"]
     assert column(cells, time="x") == [utc(2024, 12, 31, 23), utc(2025, 1, 1), utc(2025, 1, 1, 1)]

@@ -89,6 +89,19 @@ def test_volume_is_taken_only_if_it_costs_no_history(silent, volume):
     }
 
 
+def test_lookbacks_fit_the_bars_since_the_last_hole():
+    days = pd.bdate_range("2010", periods=1000).append(pd.bdate_range("2020", periods=40))
+    bars = pd.DataFrame({"Date": days, "High": 2.0, "Low": 1.0, "Adj Close": 1.5})
+    table = from_frame(frames.to_polars(bars), ReadOptions(time="Date"))
+    now, before = (suggest(table, SuggestionRequest(as_of=t)) for t in (None, "2019-01-01"))
+    assert now.features == ["return_5", "return_21", "volatility_5", "volatility_21"]
+    assert ("return_252" in before.features, now.states.high, now.states.low) == (
+        True,
+        "High",
+        "Low",
+    )
+
+
 def test_decimals_and_words_in_a_frame_are_read_as_in_a_file():
     closes = [100.13, 99.99, None]
     bars = pd.DataFrame({"Date": pd.bdate_range("2020", periods=3), "Note": [1.5, 2.5, "late"]})

@@ -3,10 +3,14 @@
 The lookbacks depend only on the bars up to `as_of`, so that choosing them cannot look ahead.
 """
 
+from dataclasses import replace
+
+import numpy as np
 import polars as pl
 
 from lookalike.errors import InvalidInputError, listed, quoted
 from lookalike.features.states import default_features
+from lookalike.features.timeline import Timeline
 from lookalike.report.units import Cadence
 from lookalike.specs.models import States
 from lookalike.specs.suggestions import Suggestion, SuggestionDetails, SuggestionRequest
@@ -37,7 +41,7 @@ def suggest(table: Table, asked: SuggestionRequest, price_option: str = "`price`
     wanted = [name for name in (table.time, table.entity, found.volume) if name]
     known = table.frame[wanted].filter(is_bar)
     bars = _typical_bars(known, table.entity)
-    features = _supported(bars)
+    features = _supported(min(bars // 2, _unbroken_bars(replace(table, frame=known))))
     if asked.volume is None:
         whole = features == default_features(volume=False)  # liquidity looks back the furthest
         volume = found.volume if whole and _has_volumes(known, table, found.volume) else None
@@ -49,7 +53,7 @@ def suggest(table: Table, asked: SuggestionRequest, price_option: str = "`price`
     if source == found.price or usual([source], PRICE_NAMES):  # else they are another series'
         columns |= {"high": found.high, "low": found.low}
     return Suggestion(
-        states=States(**{k: v for k, v in columns.items() if k in States.model_fields}),
+        states=States.model_validate(columns),
         features=features,
         details=_details(known, table, bars, price) if asked.details else None,
     )
@@ -83,10 +87,22 @@ def _typical_bars(known: pl.DataFrame, entity: str | None) -> int:
     return int(counts[len(counts) // 2]) if len(counts) else 0
 
 
+def _unbroken_bars(known: Table) -> int:
+    """The longest lookback that holes leave to half of the bars and to a typical latest one."""
+    if known.frame.is_empty():
+        return 0
+    timeline = Timeline.of(known)
+    ages, unbroken = timeline.ages, timeline.unbroken
+    if np.array_equal(ages, unbroken):
+        return len(ages)
+    latest = unbroken[np.r_[ages[1:] == 0, True]]
+    return int(min(np.median(unbroken), np.median(latest)))
+
+
 def _supported(bars: int) -> list[str]:
-    """The price features whose lookback leaves at least half of that many bars."""
+    """The price features that look back no more than that many bars, or else the least."""
     lookbacks = {name: int(name.partition("_")[2]) for name in default_features(volume=False)}
-    longest = max(bars // 2, min(lookbacks.values()))
+    longest = max(bars, min(lookbacks.values()))
     return [name for name, lookback in lookbacks.items() if lookback <= longest]
 
 

@@ -125,7 +125,7 @@ def _matches(stored: Table, incoming: Table) -> tuple[int, int]:
 def _positions(stored: Table, rows: pl.DataFrame) -> pl.Series:
     """Where each incoming row is stored, or null."""
     nowhere = pl.repeat(None, rows.height, dtype=pl.Int64, eager=True).alias(POSITION)
-    if stored.time is None:
+    if stored.time is None or not rows[stored.time].count():
         return nowhere
     times, arriving = stored.frame[stored.time].to_physical(), rows[stored.time].to_physical()
     candidates = ((times >= arriving.min()) & (times <= arriving.max())).arg_true()

@@ -41,6 +41,8 @@ def _local_zone(info: ColumnInfo, times: pl.Series, wall: pl.Series | None) -> s
     for zone in filter(None, (info.timezone, *MARKET_ZONES)):
         if (to_wall(times, zone) == wall).all():
             return zone
+    if at_midnight(wall).any() and (market := _midnight_zone(times)):  # in standard time all year
+        return market
     hours = ((wall.to_physical() - times.to_physical()) / _HOUR).unique()
     fixed = hours.len() == 1 and hours[0] in range(-12, 15)
     return f"Etc/GMT{-int(hours[0]):+}" if fixed else None

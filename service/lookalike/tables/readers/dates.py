@@ -379,7 +379,7 @@ def _to_utc(
     is_offset = zones.str.contains("^[+-]").fill_null(False)
     times = _by_offsets(text.set(~is_offset, None), naive, zones.set(~is_offset, None), hints)
     for name in zones.filter(~is_offset & text.is_not_null()).unique(maintain_order=True):
-        rows = zones.eq_missing(name)
+        rows = zones.eq_missing(name) if name else zones.is_null()
         zone = _zone(name, text, rows, hints)
         times = times.fill_null(_localize(naive.set(~rows, None), replace(hints, timezone=zone)))
     check_range(times, hints)

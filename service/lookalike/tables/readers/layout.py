@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -160,7 +161,7 @@ def _join_header(
     wanted: Collection[str],
 ) -> tuple[list[str], wide.Layout, int]:
     """The names, their two levels if they have them, and the first record below them."""
-    following = records[run[-1] + 1 : run[-1] + 2]
+    following = islice(filter(any, records[run[-1] + 1 :]), 1)
     last = [*(records[at] for at in run), *following]
     index = next((r for r in last[1:] if _filled(r) == 1 and normalize(r[0]) in TIME_NAMES), None)
 
@@ -173,7 +174,7 @@ def _join_header(
     start = best + 1
     for record in records[start:]:
         labels = not _values(record) and len(_misplaced(record, value_columns)) > 1
-        if not (record is index or _is_units(record) or labels):
+        if any(record) and not (record is index or _is_units(record) or labels):
             break
         start += 1
     names = list(records[best])

@@ -317,5 +317,7 @@ def _named(typed: list[Column], name: str) -> Column:
 def _table(typed: list[Column], time: str | None, entity: str | None, cells: Cells) -> Table:
     frame = pl.DataFrame([column.values.alias(column.info.name) for column in typed])
     infos = tuple(column.info for column in typed)
-    unusable = [f"{info.problem} Until then, no model can use it." for info in infos if info.problem]
+    unusable = [
+        f"{info.problem} Until then, no model can use it." for info in infos if info.problem
+    ]
     return Table(frame, time, entity, infos, (*cells.notes, *unusable[:5]))
