@@ -50,6 +50,9 @@ def states(rows, spec):
 
         x = [cell(name, -spec.get("lags", {}).get(name, 0)) for name in spec["features"]]
         y = cell(spec["target"], spec["horizon"] if spec.get("target_timing") == "trailing" else 0)
+        if spec.get("accumulate") == "sum":
+            cells = [cell(spec["target"], step + 1) for step in range(spec["horizon"])]
+            y = None if None in cells else sum(cells)
         known = known_at(row, own, clock, spec)
         usable = known and max(row["time"] + TICK, add(known, spec.get("embargo", "0d")))
         out.append(
@@ -65,8 +68,17 @@ def states(rows, spec):
 def ranked(x, as_of, all_states, spec):
     if spec.get("scaler") != "rank":
         return x
-    time = max(s["time"] for s in all_states if as_of is None or s["time"] <= as_of)
-    return share_below(x, np.array([s["raw"] for s in all_states if s["time"] == time]))
+    return share_below(x, np.array([s["raw"] for s in live(all_states, spec, as_of)]))
+
+
+def live(all_states, spec, as_of):
+    """Each entity's latest state, unless it is over `max_age` older than the latest of all."""
+    past = [s for s in all_states if as_of is None or s["time"] <= as_of]
+    latest = {s["entity"]: s for s in sorted(past, key=lambda s: s["time"])}
+    now = max(s["time"] for s in past)
+    return [
+        s for _, s in sorted(latest.items()) if add(s["time"], spec.get("max_age", "15d")) >= now
+    ]
 
 
 def share_below(x, table):

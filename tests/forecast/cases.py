@@ -102,7 +102,10 @@ def random_spec(rng):
         "weights": pick(None, "distance"),
         "spacing": pick(None, None, 2),
         "max_distance": pick(None, None, None, 1.2345),
+        "max_age": pick(None, None, "0d", "4d"),
     }
+    if spec.get("target_timing") == "trailing" and spec["horizon"] > 1:
+        spec["accumulate"] = pick("last", "sum") if spec["target"] == "y" else "last"
     return {name: value for name, value in spec.items() if value is not None}
 
 

@@ -37,7 +37,7 @@ def check(result, listed, cutoff, rows, spec):
     assert list(given) == [row["row"] for row in near]
     assert (result["prediction"] is None) == (result["reason"] is not None) == (not near)
     if near:
-        assert [n["target"] for n in listed] == [row["y"] for row in near]
+        assert [n["target"] for n in listed] == pytest.approx([row["y"] for row in near])
         assert [n["weight"] for n in listed] == pytest.approx(naive.weights(near, spec))
         least, most = (naive.effective_k(near, spec, shared) for shared in (1, 0))
         assert least - 1e-9 <= result["effective_k"] <= most + 1e-9
@@ -64,11 +64,13 @@ def test_answers_equal_the_reference(seed):
             check(*answer, *naive.candidates(states, spec, x, time, group), spec)
 
     time = states[0]["time"]
-    due = sorted((s for s in states if s["time"] == time), key=lambda s: s["entity"])
-    answers = zip(predict(fitted, as_of=time), neighbors(fitted, as_of=time), strict=True)
-    for state, answer in zip(due, answers, strict=True):
+    due = naive.live(states, spec, time)
+    answers = list(zip(predict(fitted, as_of=time), neighbors(fitted, as_of=time), strict=True))
+    assert all("no longer live" in result["reason"] for result, _ in answers[len(due) :])
+    for state, answer in zip(due, answers[: len(due)], strict=True):
         assert answer[0]["entity"] == state["entity"]
-        check(*answer, *naive.candidates(states, spec, state["x"], time, state["group"]), spec)
+        own = state["x"], state["time"], state["group"]
+        check(*answer, *naive.candidates(states, spec, *own), spec)
 
 
 @pytest.mark.parametrize("seed", range(20))

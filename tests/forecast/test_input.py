@@ -1,6 +1,6 @@
 """The forms that queries may take, and the errors for bad specs and queries."""
 
-from datetime import UTC, timedelta, timezone
+from datetime import timedelta, timezone
 
 import numpy as np
 import polars as pl
@@ -24,7 +24,7 @@ def test_every_form_of_query_gives_the_same_answer():
     expected = predict(fitted, rows, times)
     assert [result["prediction"] for result in expected[:2]] == [1, 1]
     frame = pl.DataFrame(rows, schema=["a", "b"], orient="row")
-    east = [time.replace(tzinfo=UTC).astimezone(timezone(timedelta(hours=-5))) for time in times]
+    east = [time.replace(tzinfo=timezone(timedelta(hours=5))) for time in times]
     for queries, as_of in [
         (np.array(rows, np.float32), np.array(times, "datetime64[ns]")),
         (np.asfortranarray(rows), [time.isoformat() for time in times]),
@@ -69,7 +69,11 @@ def test_the_frame_has_one_schema_whether_or_not_queries_are_answered(target, as
         (TIMED, {"horizon": 1}, "give `target_timing`"),
         (TIMED, {"label_time": "end"}, "before the row's own time in 1 rows"),
         (TIMED, {"label_time": "a"}, "needs a column of times"),
-        (TIMED, {"horizon": 9, "target_timing": "trailing"}, "4 have no known label"),
+        (
+            TIMED,
+            {"horizon": 9, "target_timing": "trailing", "accumulate": "last"},
+            "4 have no known label",
+        ),
         (TIMED, {"lags": {"c": 1}, **FORWARD}, "names 'c', which is not a feature"),
         (TIMED, {"states": {"price": "a"}, "horizon": "3d"}, "number of bars"),
         (

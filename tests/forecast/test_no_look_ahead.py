@@ -72,7 +72,11 @@ def test_a_cutoff_is_the_same_as_cutting_the_data(seed):
 def test_market_states_need_no_later_bar(seed, target):
     rows, time = panel(np.random.default_rng(seed), 120), day(150)
     features = ["return_3", "volatility_4", "drawdown_5", "liquidity_1"]
-    spec = {"states": {"price": "price", "volume": "volume"}, "horizon": 3, "k": 5}
+    spec = {
+        "states": {"price": "price", "volume": "volume", "jumps": "ignore"},
+        "horizon": 3,
+        "k": 5,
+    }
     spec |= {"features": features, "target": target}
     past = [row for row in rows if row["time"] <= time]
     expected = answers(fit(rows, **spec), [[0, 1, 0, 0]], time)

@@ -1,6 +1,7 @@
 """When labels are known and which fold serves a time, with literal dates."""
 
 from datetime import datetime
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -36,7 +37,8 @@ def test_a_window_leaves_out_its_first_instant_and_an_embargo_delays_both_ends()
 
 @pytest.mark.parametrize("horizon", [2, "2d"])
 def test_a_trailing_target_is_read_from_the_later_row(horizon):
-    fitted = fit(series(10), horizon=horizon, target_timing="trailing", scaler="none")
+    spec = {"horizon": horizon, "target_timing": "trailing", "accumulate": "last"}
+    fitted = fit(series(10), scaler="none", **spec)
     (near,) = neighbors(fitted, [[99]], day(6))[0]
     assert (near["row"], near["target"]) == (4, 60)
     assert fitted.summary.rows_unlabelled == 2
@@ -71,7 +73,7 @@ def test_auto_cutoffs_come_when_rows_grow_by_a_tenth():
         ("3mo", "1970-06-30", "1970-04-01T00:00:00Z"),
         ("1mo", "1969-12-31", "1969-12-01T00:00:00Z"),
         ("1w", "1970-01-04", "1969-12-29T00:00:00Z"),
-        ("4h", "1969-12-05T11:00", "1969-12-05T08:00:00Z"),
+        ("5h", "1969-12-05", "1969-12-04T22:00:00Z"),
         ("1mo", "1969-11-30", None),
     ],
 )
@@ -82,7 +84,7 @@ def test_calendar_cutoffs_are_period_starts(every, as_of, cutoff):
 
 
 def test_a_month_window_that_steps_back_at_a_months_end_still_finds_its_rows():
-    times = [datetime(2021, 2, 28, 12), datetime(2021, 3, 1), datetime(2021, 3, 2)]
+    times = [datetime(2021, 2, 28, 12), datetime(2021, 3, 1), datetime(2021, 3, 2, 12)]
     data = {"time": times, "end": times, "x": [0, 1, 2], "y": [0, 1, 2]}
     spec = {"label_time": "end", "window": "1mo", "refit_every": ["2021-03-29T23:00"]}
     fitted = fit(data, metric="mahalanobis", **spec)
@@ -99,7 +101,8 @@ def test_too_few_rows_spoil_only_their_own_query():
 def test_stored_states_are_predicted_as_of_their_own_time():
     fitted = fit(series(30), k=2, **FORWARD)
     (state,), (sent,) = predict(fitted, as_of=day(400)), predict(fitted, [[29]], day(29))
-    assert state == sent | {"time": "1969-12-19T00:00:00Z", "entity": None}
+    assert state == sent | {"time": "1969-12-19T00:00:00Z", "entity": None, "note": ANY}
+    assert "1969-12-19, 371 days before" in state["note"]
 
 
 def test_a_lagged_outcome_may_be_a_feature():

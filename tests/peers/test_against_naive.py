@@ -135,6 +135,7 @@ def test_ledoit_wolf_is_scikit_learns(window):
     frame = frame.sort("time", "entity")
     random = np.random.default_rng(0)
     returns = random.standard_normal((40, 1)) + random.standard_normal((40, frame.height // 40))
+    returns /= 32
     frame = frame.with_columns(size=returns.reshape(-1) ** 2, **{"return": returns.reshape(-1)})
     spec = {"features": ["size"], "window": window, "step": 1, "horizon": 1}
     expected = LedoitWolf().fit(returns[-window:])

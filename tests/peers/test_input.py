@@ -47,7 +47,7 @@ def test_a_bad_study_is_refused_before_any_work(fields, said):
         (FRAME, {"as_of": "1999-12"}, "before the first period"),
         (FRAME, {"entities": ["IBM"]}, "no row for 'IBM' at 2002-06-30"),
         (FRAME, {"entities": ["SYN0001"] * 2}, "repeats 'SYN0001'"),
-        (pl.concat([FRAME, FRAME[:1]]), {}, FRAME["entity"][0]),
+        (pl.concat([FRAME, FRAME[:1].with_columns(size=9.0)]), {}, FRAME["entity"][0]),
         (FRAME.with_columns(size=1e200), {}, "'size' holds 1e"),
     ],
 )
@@ -115,7 +115,7 @@ def test_infinity_is_missing():
         (pl.lit(0.01), {}),
         (pl.col("return").mean().over("time"), {}),
         (pl.when(pl.col("entity") > "SYN0015").then("return").otherwise(0.0), {"k": 1}),
-        (pl.col("return") * 1e6, {"own_weight": 1}),
+        (pl.col("return") * 1e6, {"own_weight": 1, "returns_unit": "fraction"}),
         (pl.col("return"), {"window": 2, "min_periods": 2, "horizon": 1}),
     ],
     ids=str,

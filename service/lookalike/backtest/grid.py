@@ -86,7 +86,7 @@ def search_specs(fitted: Fitted, grid: Grid) -> list[ModelSpec]:
     if fitted.history.classes is not None and any(grid.shrinkage or ()):
         raise InvalidInputError("`shrinkage` applies to regression, not to classes; remove it.")
     sets = [
-        tuple(column_name(fitted.table, spec, name) for name in names)
+        tuple(column_name(fitted.table, spec, name, fitted.joined) for name in names)
         for names in grid.features or [fitted.summary.features]
     ]
     scalers, metrics = grid.scaler or [spec.scaler], grid.metric or [spec.metric]

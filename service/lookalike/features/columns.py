@@ -28,6 +28,15 @@ def numeric(table: Table, name: str, role: str) -> pl.Series:
     return values if column.type == "number" else values.cast(pl.Float64)
 
 
+def check_no_period(table: Table) -> None:
+    """A table of releases has several rows for one time and entity."""
+    if table.period:
+        raise InvalidInputError(
+            f"The dataset holds releases by {quoted(table.period)}, not a row per time; name it "
+            "in the `joins` of a dataset of prices or returns."
+        )
+
+
 def finite_or_nan(values: Floats, name: str) -> Floats:
     """Infinity is missing; a finite value too large to square is an error."""
     if values.size == 0 or (values.min() >= -LARGEST and values.max() <= LARGEST):

@@ -61,10 +61,10 @@ class BarLengths:
     commonest: Ints  # from each of those times, the code that most entities have
 
     @classmethod
-    def of(cls, lengths: Ints, times: Ints) -> Self | None:
+    def of(cls, lengths: Ints, times: Ints, cutoff: int) -> Self | None:
         """From `Continuity.lengths` and their times."""
         before = np.r_[0, lengths[:-1]]
-        places = np.flatnonzero((lengths != before) & (lengths > 0))
+        places = np.flatnonzero((lengths != before) & (lengths > 0) & (times <= cutoff))
         places = places[np.argsort(times[places], kind="stable")]
         distinct = np.unique(lengths[places])
         if len(distinct) < 2:
@@ -72,6 +72,10 @@ class BarLengths:
         joining, leaving = (some[places, None] == distinct for some in (lengths, before))
         counts = joining.cumsum(axis=0) - leaving.cumsum(axis=0)
         return cls(distinct, times[places], counts.argmax(axis=1))
+
+    @property
+    def nbytes(self) -> int:
+        return 2 * self.since.nbytes
 
     def codes(self, times: Ints, lengths: Ints | None = None) -> Ints:
         """Where no length is known, the commonest at that time. -1 for one that is not listed."""

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lookalike.errors import InvalidInputError
+from lookalike.features.paths import Windows, length_of
 from lookalike.runtime.jit import kernel
 
 Floats = NDArray[np.float64]
@@ -51,9 +52,15 @@ class Bars:
                 return self._return(bars)
             if measure == "volatility":
                 return self._volatility(bars)
+            if measure == "path":
+                return self.path(name).last_points
             if measure == "drawdown":
                 return self._prices / _rolling(self._prices, self.age, bars, True) - 1
             return self._liquidity(bars)
+
+    def path(self, name: str) -> Windows:
+        """The window of `path_N` that ends at each bar."""
+        return Windows.rolling(np.log(self._prices), length_of(name), self.age)
 
     def target(self, name: str, horizon: int) -> Floats:
         """One of `TARGETS` over the next `horizon` bars."""

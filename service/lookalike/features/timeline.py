@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from lookalike.arrays import NEVER, Codes, Floats, Ints, Mask
+from lookalike.arrays import NEVER, Codes, Floats, Ints
 from lookalike.features.columns import encode
 from lookalike.features.continuity import LONGEST_CLOSURE, Continuity
 from lookalike.specs.times import DAY, Span
@@ -91,24 +91,29 @@ class Timeline:
         """When each row stops standing for its entity: at the next row, or once it is too old.
 
         By default that is when the next is overdue, or when most live entities have had a row
-        half as long after it. So a delisted stock is out of the next monthly cross-section.
+        about a bar later. So a delisted stock is out of the next monthly cross-section.
         """
-        times = self.ordered_times
-        following = np.append(np.where(self.ages[1:] > 0, times[1:], NEVER), NEVER)
+        times, following = self.ordered_times, self._following
         expiry = times + self._lifetimes if max_age is None else shift(times, max_age)
         until = np.minimum(following, expiry + 1)
         if max_age is None and self.names is not None:
-            full = np.append(self._full_times(until < following, until), NEVER)
+            full = np.append(self.clock[2 * np.diff(self.starts) > self.live_counts], NEVER)
             late = np.flatnonzero(following > times + LONGEST_CLOSURE)
-            due = times[late] + np.maximum(self._lifetimes[late] // 2, LONGEST_CLOSURE)
+            due = times[late] + np.maximum(self.continuity.lengths[late] * 4 // 5, LONGEST_CLOSURE)
             until[late] = np.minimum(until[late], full[full.searchsorted(due, side="right")])
         return self.by_row(until)
 
-    def _full_times(self, lapses: Mask, until: Ints) -> Ints:
-        """The times at which most live entities have a row."""
-        ends, starts = np.sort(until[lapses]), np.sort(self.ordered_times[np.roll(lapses, 1)])
-        live = starts.searchsorted(self.clock, "right") - ends.searchsorted(self.clock, "right")
-        return self.clock[np.flatnonzero(2 * np.diff(self.starts) > live)]
+    @cached_property
+    def live_counts(self) -> Ints:
+        """At each time of `clock`, the entities that have had a row and are not overdue."""
+        expiry = self.ordered_times + self._lifetimes
+        lapses = expiry < self._following - 1
+        ends, starts = np.sort(expiry[lapses]), np.sort(self.ordered_times[np.roll(lapses, 1)])
+        return starts.searchsorted(self.clock, side="right") - ends.searchsorted(self.clock)
+
+    @property
+    def _following(self) -> Ints:
+        return np.append(np.where(self.ages[1:] > 0, self.ordered_times[1:], NEVER), NEVER)
 
     @cached_property
     def _lifetimes(self) -> Ints:
@@ -201,7 +206,7 @@ class Timeline:
     @cached_property
     def clock(self) -> Ints:
         """The dataset's distinct times."""
-        return self.times[self.by_time[self.starts[:-1]]]
+        return self.times.take(self.by_time[self.starts[:-1]])
 
 
 def take(values: Floats, rows: Ints) -> Floats:

@@ -4,6 +4,7 @@
 stored rows, `find` searches once, and `forecasts` reads any prefix of that search.
 """
 
+from lookalike.features.dates import known_until
 from lookalike.forecast.answers import (
     Answer,
     Prepared,
@@ -27,6 +28,7 @@ __all__ = [
     "find",
     "fit",
     "forecasts",
+    "known_until",
     "neighbors",
     "predict",
     "predict_with_neighbors",

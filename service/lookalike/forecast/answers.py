@@ -1,8 +1,9 @@
 """Forecasts and neighbours as frames with a row per query."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,10 +15,11 @@ from lookalike.forecast.fitting import Fitted
 from lookalike.forecast.history import History
 from lookalike.forecast.neighborhoods import Neighborhoods, QueryBatch, find, stored
 from lookalike.forecast.prediction import chosen, forecasts
-from lookalike.forecast.queries import AsOf, Queries, latest, sent
+from lookalike.forecast.queries import AsOf, Queries, latest_states, sent
 from lookalike.forecast.reasons import cautions, reasons
 from lookalike.frames import series
 from lookalike.specs.models import MAX_LISTED, MAX_NEIGHBORS, check_levels, resolves
+from lookalike.tables import Table
 
 _NEIGHBORS_AT_ONCE = 2**22
 _NONE_IGNORED = pl.Series("ignored_features", [[]], pl.List(pl.String))
@@ -51,7 +53,8 @@ class Prepared:
 
     fitted: Fitted
     batch: QueryBatch
-    keys: list[pl.Series]
+    keys: list[pl.Series]  # of stored states: `time` and `entity`,
+    remarks: list[pl.Series]  # and a `reason` that comes before the search's own, and `note`
     k: int | None  # None if it is learned, up to `fitted.summary.k`
     describe: Callable[[Neighborhoods, int | None], list[pl.Series]]
 
@@ -59,10 +62,18 @@ class Prepared:
         return len(self.batch)
 
     def answer(self, part: slice | None = None) -> Answer:
-        if part is None:
-            return _answer(self.fitted, self.batch, self.keys, self.k, self.describe)
-        keys = [key[part] for key in self.keys]
-        return _answer(self.fitted, self.batch[part], keys, self.k, self.describe)
+        batch, keys, remarks = self.batch, self.keys, self.remarks
+        if part is not None:
+            batch, keys, remarks = batch[part], [k[part] for k in keys], [r[part] for r in remarks]
+        answer = _answer(self.fitted, batch, keys, self.k, self.describe)
+        if not remarks:
+            return answer
+        frame, (known, note) = answer.frame, remarks
+        reason = known.zip_with(
+            known.is_not_null() & frame["reason"].is_not_null(), frame["reason"]
+        )
+        frame.replace_column(frame.get_column_index("reason"), reason)
+        return Answer(frame.hstack([note]), answer.device)
 
 
 def prepare(
@@ -70,38 +81,37 @@ def prepare(
     queries: Queries | None = None,
     as_of: AsOf | None = None,
     k: int | None = None,
+    entities: Sequence[str] | None = None,
     *,
     listed: bool = False,
+    current: Table | None = None,
 ) -> Prepared:
-    """`listed` asks for the neighbours in place of the forecasts."""
-    batch, keys = _ask(fitted, queries, as_of)
+    """`listed` asks for the neighbours in place of the forecasts.
+
+    `current` is the dataset as it is now: a stored state that it has outdated gets no answer.
+    """
+    batch, keys, remarks = _ask(fitted, queries, as_of, entities, current)
     if listed:
-        return Prepared(fitted, batch, keys, _listable_k(fitted, batch, k), _neighborhoods)
+        return Prepared(fitted, batch, keys, remarks, _listable_k(fitted, batch, k), _neighborhoods)
     k, levels = _checked_k(fitted, batch, k), fitted.spec.quantiles
     if k and fitted.summary.method == "plain" and resolves(levels, fitted.summary.k):
         check_levels(levels, k)
-    return Prepared(fitted, batch, keys, k, _forecasts)
+    return Prepared(fitted, batch, keys, remarks, k, _forecasts)
 
 
-def predict(
-    fitted: Fitted, queries: Queries | None = None, as_of: AsOf | None = None, k: int | None = None
-) -> Answer:
-    """Forecast each query, or else the states stored at the latest time up to `as_of`."""
-    return prepare(fitted, queries, as_of, k).answer()
+def predict(fitted: Fitted, *args: Any, **options: Any) -> Answer:
+    """Forecast each query, or else each entity's latest state. The arguments are `prepare`'s."""
+    return prepare(fitted, *args, **options).answer()
 
 
-def neighbors(
-    fitted: Fitted, queries: Queries | None = None, as_of: AsOf | None = None, k: int | None = None
-) -> Answer:
+def neighbors(fitted: Fitted, *args: Any, **options: Any) -> Answer:
     """The rows behind the forecasts that `predict` gives for the same arguments."""
-    return prepare(fitted, queries, as_of, k, listed=True).answer()
+    return prepare(fitted, *args, **options, listed=True).answer()
 
 
-def predict_with_neighbors(
-    fitted: Fitted, queries: Queries | None = None, as_of: AsOf | None = None, k: int | None = None
-) -> Answer:
+def predict_with_neighbors(fitted: Fitted, *args: Any, **options: Any) -> Answer:
     """The columns of `predict`, then `neighbors`, from one search."""
-    return replace(prepare(fitted, queries, as_of, k, listed=True), describe=explained).answer()
+    return replace(prepare(fitted, *args, **options, listed=True), describe=explained).answer()
 
 
 def explained(found: Neighborhoods, k: int | None) -> list[pl.Series]:
@@ -120,13 +130,25 @@ def _listable_k(fitted: Fitted, batch: QueryBatch, k: int | None) -> int | None:
 
 
 def _ask(
-    fitted: Fitted, queries: Queries | None, as_of: AsOf | None
-) -> tuple[QueryBatch, list[pl.Series]]:
-    """The batch, and the columns that say which stored states it holds."""
+    fitted: Fitted,
+    queries: Queries | None,
+    as_of: AsOf | None,
+    entities: Sequence[str] | None,
+    current: Table | None,
+) -> tuple[QueryBatch, list[pl.Series], list[pl.Series]]:
+    """The batch and, if it holds stored states, their keys and remarks."""
     if queries is not None:
-        return sent(fitted, queries, as_of), []
-    positions = latest(fitted, as_of)
-    return stored(fitted, positions), row_keys(fitted, positions)
+        if entities is not None:
+            raise InvalidInputError("`entities` picks stored states; leave it or `queries` out.")
+        return sent(fitted, queries, as_of), [], []
+    states = latest_states(fitted, as_of, entities)
+    batch, withheld = stored(fitted, states.positions), states.withheld(fitted, current)
+    # Nothing is usable before the first row.
+    batch.as_of[[why is not None for why in withheld]] = fitted.history.clock.times[0] - 1
+    known = [why or flaw for why, flaw in zip(withheld, states.spoiled(fitted), strict=True)]
+    remarks = {"reason": known, "note": [states.note] * len(known)}
+    keys = row_keys(fitted, states.positions)
+    return batch, keys, [pl.Series(name, texts, pl.String) for name, texts in remarks.items()]
 
 
 def _checked_k(fitted: Fitted, batch: QueryBatch, k: int | None) -> int | None:
@@ -219,6 +241,9 @@ def _listed(found: Neighborhoods, k: int | None) -> pl.Series:
         pl.Series("weight", near.weights[listed] / _totals(near.weights, k).repeat(used)),
         labels(fitted.history, positions).alias("target"),
     ]
+    if published := fitted.history.published:
+        times = [series.times(name, known[positions]) for name, known in published.items()]
+        fields.append(pl.DataFrame(times).to_struct("published"))
     return series.lists("neighbors", used, pl.DataFrame(fields).to_struct())
 
 

@@ -3,20 +3,34 @@
 Arrays are by `row`; missing numbers are NaN.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from lookalike.arrays import NEVER, Floats, Ints
 from lookalike.errors import InvalidInputError, quoted
-from lookalike.features import states, volatility
-from lookalike.features.columns import by_feature, distinct_features, encode, finite_or_nan, numeric
+from lookalike.features import paths, states, volatility
+from lookalike.features.columns import (
+    by_feature,
+    check_no_period,
+    distinct_features,
+    encode,
+    finite_or_nan,
+    numeric,
+)
+from lookalike.features.flaws import Flaws
+from lookalike.features.joins import join, joined_names
+from lookalike.features.prices import Levels
+from lookalike.features.returns import check_losses, unit_of
 from lookalike.features.timeline import Timeline, take
+from lookalike.forecast import trailing
 from lookalike.forecast.units import Scaled
 from lookalike.runtime import threads
-from lookalike.specs.models import Method, ModelSpec
+from lookalike.specs.models import Method, ModelSpec, ReturnsUnit
 from lookalike.specs.times import Span
 from lookalike.tables import Table
 from lookalike.tables.spans import shift
@@ -37,11 +51,35 @@ class Labels:
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """A table seen through a spec."""
+    """A table's bars, with their joined columns, seen through a spec."""
 
     table: Table
     spec: ModelSpec
     timeline: Timeline
+    cutoff: int  # later rows cause no error or note
+    numbers: Ints | None  # each bar's `row` in the dataset, if some rows are no bars
+    published: dict[str, Ints]  # of the joined columns, which are lagged already
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        spec: ModelSpec,
+        joined: Mapping[str, Table],
+        cutoff: int,
+        dataset: Table | None = None,
+    ) -> Self:
+        """`dataset` is the fitted table, if these are some of its rows with queries among them."""
+        check_no_period(table)
+        bars, numbers = _priced(table, spec)
+        published: dict[str, Ints] = {}
+        if spec.joins:
+            used = [name for name in spec.features or () if not is_derived(table, spec, name)]
+            used += [spec.within] if spec.within else []
+            found = join(bars, spec.joins, joined, used, spec.lags, dataset)
+            bars, published = found.table, found.published
+        timeline = Timeline.of(bars, spec.holes == "bridge")
+        return cls(bars, spec, timeline, cutoff, numbers, published)
 
     def __post_init__(self) -> None:
         if self.table.time is None:
@@ -75,7 +113,56 @@ class Columns:
         """One of `feature_names`, lagged."""
         values = finite_or_nan(self._numbers(name, "feature"), name)
         lag = self._lags.get(name)
-        return take(values, self.timeline.earlier(lag)) if lag else values
+        lagged = lag and name not in self.published
+        return take(values, self.timeline.earlier(lag or 0)) if lagged else values
+
+    def column(self, name: str) -> pl.Series:
+        """A feature, or `within`."""
+        if name in self.feature_names:
+            return pl.Series(name, self.feature(name), nan_to_null=True)
+        return self.table.frame[name]
+
+    def places(self, rows: Ints) -> Ints:
+        """Of these rows of the table that was given; -1 for one that is no bar."""
+        if self.numbers is None:
+            return rows
+        places = np.minimum(self.numbers.searchsorted(rows), len(self.numbers) - 1)
+        return np.where(self.numbers[places] == rows, places, -1)
+
+    @cached_property
+    def returns_unit(self) -> ReturnsUnit | None:
+        """Of `states.returns`, or else of a target that is compounded."""
+        chosen = self.spec.states
+        return self._unit_of(chosen.returns) if chosen and chosen.returns else self._target_unit
+
+    @cached_property
+    def _target_unit(self) -> ReturnsUnit | None:
+        return self._unit_of(self.target_name) if self.spec.accumulate == "compound" else None
+
+    def _unit_of(self, name: str) -> ReturnsUnit:
+        values = finite_or_nan(self._stored_numbers(name, "return"), name)
+        unit = self.spec.returns_unit or unit_of(values, name, self.timeline)
+        check_losses(values, name, unit, self.timeline, self.cutoff)
+        return unit
+
+    @cached_property
+    def levels(self) -> Levels | None:
+        if (chosen := self.spec.states) is None:
+            return None
+        given = self._stored_numbers(chosen.column, "price")
+        unit = self.returns_unit if chosen.returns else None
+        return Levels.of(given, chosen, unit, self.timeline, self.cutoff)
+
+    @property
+    def counts_bars(self) -> bool:
+        """Whether labels are made of bars, so that their length and any holes matter."""
+        return not self.timeline.bridged and bool(
+            self.spec.states or self.spec.target_timing == "trailing"
+        )
+
+    def flaws(self) -> Flaws:
+        found = self.levels.flaws if self.levels else {}
+        return Flaws.of(self.timeline, found, self.cutoff, self.counts_bars or bool(self._lags))
 
     def features(self) -> pl.DataFrame:
         """Every `feature`, with null where missing. Stored columns are not copied if they can
@@ -91,11 +178,35 @@ class Columns:
 
         return pl.DataFrame(threads.run(one, self.feature_names))
 
+    def shapes(self) -> paths.Paths | None:
+        """The features that are chart shapes, lagged, by each row's place in `Timeline.bars`."""
+        chosen = {
+            column: name
+            for column, name in enumerate(self.feature_names)
+            if paths.is_path(name) and self._derived(name)
+        }
+        if not chosen:
+            return None
+        paths.check(list(chosen.values()), self.spec, self.spec.missing == "median")
+        return paths.Paths({column: self._lagged_path(name) for column, name in chosen.items()})
+
+    def _lagged_path(self, name: str) -> paths.Windows:
+        windows, timeline = self._bars.path(name), self.timeline
+        if not (lag := self._lags.get(name)):
+            return windows
+        rows = timeline.earlier(lag)[timeline.by_entity]
+        return windows.pick(np.where(rows < 0, -1, timeline.bars[rows]))
+
     def labels(self) -> Labels:
         values, classes = self._target()
         horizon = self.spec.horizon
         if self.spec.target_timing == "trailing" and horizon is not None:
-            values = take(values, self._rows_later(horizon))
+            ends, how = trailing.last_rows(self.timeline, horizon), self.spec.accumulate
+            if how is None:
+                trailing.check_one_row(self.timeline, ends, horizon, self.target_name)
+            elif classes is not None and how != "last":
+                raise InvalidInputError("Classes cannot be added up; set `accumulate` to 'last'.")
+            values = trailing.accumulated(values, self.timeline, ends, how, self._target_unit)
         return Labels(values, self._known_at(), classes)
 
     def units(self) -> Floats | None:
@@ -154,20 +265,8 @@ class Columns:
             )
         return known_at
 
-    def _rows_later(self, horizon: int | Span) -> Ints:
-        if isinstance(horizon, int):
-            return self.timeline.step(horizon)
-        rows, times = self.timeline.after(horizon), self.timeline.times
-        due = shift(times, horizon) <= times.max()
-        if 2 * (rows[due] < 0).sum() > due.sum():
-            raise InvalidInputError(
-                f"A trailing target is read from the row exactly {horizon} later, but most rows "
-                "have none; give `horizon` as a number of rows."
-            )
-        return rows
-
     def _derived(self, name: str) -> bool:
-        return _is_derived(self.table, self.spec, name)
+        return is_derived(self.table, self.spec, name)
 
     def _resolve(self, name: str) -> str:
         return column_name(self.table, self.spec, name)
@@ -193,12 +292,12 @@ class Columns:
     @cached_property
     def _bars(self) -> states.Bars:
         assert self.spec.states is not None
-        price, volume = self.spec.states.column, self.spec.states.volume
-        order = self.timeline.by_entity
+        assert self.levels is not None
+        volume, order = self.spec.states.volume, self.timeline.by_entity
         return states.Bars(
-            self._stored_numbers(price, "price")[order],
+            self.levels.values,
             self._stored_numbers(volume, "volume")[order] if volume else None,
-            self.timeline.ages,
+            self.timeline.unbroken,
         )
 
     @cached_property
@@ -222,7 +321,11 @@ class Columns:
 
     def _check_untimed(self) -> None:
         spec = self.spec
-        given = [name for name in (*_NEED_TIME, "spacing", "episodes") if getattr(spec, name)]
+        given = [
+            name
+            for name in (*_NEED_TIME, "spacing", "episodes", "accumulate")
+            if getattr(spec, name)
+        ]
         given += ["refit_every"] * (spec.refit_every != "auto")
         given += ["method"] * (self.method != "plain")
         if given:
@@ -243,6 +346,13 @@ class Columns:
                 "`target_timing` 'trailing' needs `horizon` and a target that describes its own "
                 "row's period; remove it."
             )
+        if spec.accumulate and spec.target_timing != "trailing":
+            raise InvalidInputError("`accumulate` needs `target_timing` 'trailing'; remove it.")
+        if self.target_name in self.published:
+            raise InvalidInputError(
+                f"The target {quoted(self.target_name)} is a joined column, which repeats until "
+                "its next release; fit on the dataset that holds it, and join the others."
+            )
         if spec.horizon is not None and spec.target_timing is None and not forward:
             raise InvalidInputError(
                 f"With `horizon`, give `target_timing`: 'forward' if {quoted(self.target_name)} "
@@ -250,16 +360,16 @@ class Columns:
             )
 
     def _check_no_outcome_is_read(self) -> None:
-        horizon, trailing = self.spec.horizon, self.spec.target_timing == "trailing"
+        horizon, trails = self.spec.horizon, self.spec.target_timing == "trailing"
         for name in self.feature_names:
-            later = self._is_forward(name) or (name == self.target_name and not trailing)
+            later = self._is_forward(name) or (name == self.target_name and not trails)
             lag = self._lags.get(name, 0)
             if later and not (isinstance(horizon, int) and isinstance(lag, int) and lag >= horizon):
                 raise InvalidInputError(
                     f"The feature {quoted(name)} is a later outcome, so it would look ahead; "
                     "remove it, or give `horizon` in rows and lag it by at least as many."
                 )
-        outcomes = [None if trailing else self.target_name, self.spec.label_time]
+        outcomes = [None if trails else self.target_name, self.spec.label_time]
         if self.within_name in [self._resolve(name) for name in outcomes if name]:
             raise InvalidInputError(
                 f"`within` {quoted(self.within_name)} is known only with the label, so it would "
@@ -270,6 +380,20 @@ class Columns:
         return self._derived(name) and name in states.TARGETS
 
 
+def _priced(table: Table, spec: ModelSpec) -> tuple[Table, Ints | None]:
+    """The table without rows that have no price, and the others' `row` numbers if any went.
+
+    Vendors list holidays as empty rows. They are not bars, so no lookback or horizon counts them.
+    """
+    prices = table.frame[table.resolve(spec.states.column)] if spec.states else None
+    if prices is None or not prices.has_nulls():
+        return table, None
+    if prices.count() == 0:
+        raise InvalidInputError(f"{quoted(prices.name)} is empty; fill it, or name another column.")
+    numbers = prices.is_not_null().arg_true()
+    return replace(table, frame=table.frame[numbers]), numbers.to_numpy().astype(np.int64)
+
+
 def _as_classes(values: Floats) -> pl.Series:
     """Integers if all are whole, so that a prediction is spelt as its probability's key is."""
     column = pl.Series(values + 0.0, nan_to_null=True)  # -0.0 and 0.0 are one class
@@ -277,16 +401,22 @@ def _as_classes(values: Floats) -> pl.Series:
     return whole if whole.cast(pl.Float64).equals(column) else column
 
 
-def column_name(table: Table, spec: ModelSpec, name: str) -> str:
-    """A derived column's name, or else the stored spelling."""
-    return name if _is_derived(table, spec, name) else table.resolve(name)
+def column_name(
+    table: Table, spec: ModelSpec, name: str, joined: Mapping[str, Table] | None = None
+) -> str:
+    """A derived column's name, or else the spelling in the table or in one that is joined."""
+    if is_derived(table, spec, name):
+        return name
+    joins = (one for one in spec.joins if one.dataset in (joined or {}))
+    offered = [n for one in joins for n in joined_names(one, (joined or {})[one.dataset])]
+    return find(name, offered) or table.resolve(name)
 
 
-def _is_derived(table: Table, spec: ModelSpec, name: str) -> bool:
-    """A user who names one of the scale-free states may well have a column of that name."""
+def is_derived(table: Table, spec: ModelSpec, name: str) -> bool:
+    """A user who names a path or a scale-free state may well have a column of that name."""
     if spec.states is None:
         return False
-    if volatility.is_feature(name):
+    if volatility.is_feature(name) or paths.is_path(name):
         by_default = spec.features is None and name != spec.target
         return by_default or find(name, table.frame.columns) is None
     return states.is_feature(name) or name in states.TARGETS

@@ -1,18 +1,18 @@
 """A spec and a table to a fitted model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import compress
 
 import numpy as np
 
-from lookalike.arrays import Floats, Ints
+from lookalike.arrays import NEVER, Floats, Ints
 from lookalike.errors import InvalidInputError
 from lookalike.features.distance import Distance
+from lookalike.features.flaws import NOT_POSITIVE
 from lookalike.features.groups import Layout, Pool
 from lookalike.features.moments import Blocks, Moments
-from lookalike.features.timeline import Timeline
 from lookalike.forecast.columns import Columns
 from lookalike.forecast.history import History, arrange
 from lookalike.forecast.periods import Periods
@@ -25,6 +25,7 @@ from lookalike.specs.distance import DistanceFields
 from lookalike.specs.models import PLAIN_K, FitSummary, ModelSpec, check_levels
 from lookalike.specs.times import to_micros
 from lookalike.tables import Table
+from lookalike.tables.table import normalize
 
 _UNSCALED = dict(DistanceFields(scaler="none"))
 
@@ -96,7 +97,7 @@ class Fitted:
         others = f" (of its other rows, {', '.join(causes)})" if causes else ""
         raise InvalidInputError(
             f"k={k} needs {k} labelled rows, but {owner} has {summary.live_rows}{others}; "
-            "lower k or add rows."
+            "lower k or add rows." + "".join(f" {note}" for note in self.history.flaws.notes())
         )
 
 
@@ -110,13 +111,10 @@ def fit(
 ) -> Fitted:
     """Fit `spec`, using only what was known by `cutoff`. `joined` holds its joins' tables."""
     _check_table(table, spec, cutoff)
-    bars, numbers = _bars(table, spec)
-    columns = Columns(bars, spec, Timeline.of(bars, bridged=True))
+    columns = Columns.of(table, spec, joined or {}, to_micros(cutoff) if cutoff else NEVER)
     features, fills = columns.feature_names, spec.missing == "median"
     distance = Distance.of(spec, features, fills)
-    history = arrange(columns, None if cutoff is None else to_micros(cutoff))
-    if numbers is not None:
-        history = replace(history, rows=numbers[history.rows])
+    history = arrange(columns)
     _check_history(history, spec)
     schedule = Schedule.of(history.usable_at, spec)
     blocks = Blocks.of(history.values[: history.count])
@@ -145,8 +143,9 @@ def fit(
         live_rows=schedule.live[1] - schedule.live[0],
         cutoffs=schedule.count_cutoffs(),
         ignored_features=list(compress(features, distance.ignored(live)[0])),
+        notes=_notes(columns, history),
     )
-    cadence = Cadence.of(*bars.frame[bars.key]) if bars.time else Cadence()
+    cadence = Cadence.of(*columns.table.frame[table.key]) if table.time else Cadence()
     summary.settings = settings.of_model(spec, summary, cadence)
     fitted = Fitted(
         table=table,
@@ -170,16 +169,16 @@ def fit(
     return fitted
 
 
-def _bars(table: Table, spec: ModelSpec) -> tuple[Table, Ints | None]:
-    """The table without rows that have no price, and the others' `row` numbers if any went.
-
-    Vendors list holidays as empty rows. They are not bars, so no lookback or horizon counts them.
-    """
-    prices = table.frame[table.resolve(spec.states.column)] if spec.states else None
-    if prices is None or not 0 < prices.null_count() < len(prices):
-        return table, None
-    numbers = prices.is_not_null().arg_true()
-    return replace(table, frame=table.frame[numbers]), numbers.to_numpy().astype(np.int64)
+def _notes(columns: Columns, history: History) -> list[str]:
+    notes, states = history.flaws.notes(), columns.spec.states
+    if states and normalize(states.column) == "prc" and history.flaws.listed(NOT_POSITIVE):
+        notes.append("In CRSP's PRC a minus marks a quote's midpoint; remove it to use that price.")
+    if history.bar_lengths is not None:
+        notes.append("The bars are of several lengths; a state's neighbours have its own.")
+    if history.returns_unit and columns.spec.returns_unit is None:
+        unit = "fractions" if history.returns_unit == "fraction" else "percentages"
+        notes.append(f"The returns were read as {unit}; `returns_unit` says otherwise.")
+    return notes
 
 
 def _check_table(table: Table, spec: ModelSpec, cutoff: datetime | None) -> None:
@@ -201,6 +200,7 @@ def _check_history(history: History, spec: ModelSpec) -> None:
             f"{needs} labelled rows, but of {len(history.rows)} rows "
             f"{len(history.rows) - history.dropped} have no known label and {history.dropped} "
             "lack a feature; add rows, or check the target, horizon and cutoff."
+            + "".join(f" {note}" for note in history.flaws.notes())
         )
     if history.classes is not None and (spec.shrinkage or spec.aggregation != "mean"):
         raise InvalidInputError(

@@ -8,10 +8,15 @@ import polars as pl
 from lookalike.arrays import NEVER, Codes, Floats, Ints, Mask
 from lookalike.errors import InvalidInputError, quoted
 from lookalike.features.columns import encode
+from lookalike.features.continuity import BarLengths
+from lookalike.features.dates import Clock
+from lookalike.features.flaws import Flaws
+from lookalike.features.paths import Paths
 from lookalike.features.sections import RankedSections
 from lookalike.forecast.columns import Columns
 from lookalike.forecast.units import Scaled
 from lookalike.runtime import threads
+from lookalike.specs.models import ReturnsUnit
 from lookalike.specs.times import Span
 from lookalike.tables.spans import shift
 
@@ -33,7 +38,7 @@ class History:
     rows: Ints
     entities: Codes
     bars: Ints  # increases by one from each row to its entity's next
-    groups: Codes | None  # places in `group_names`, the values of `within`; -1 if empty
+    groups: Codes | None  # as `grouped` gives them
     classes: pl.Series | None
     entity_names: pl.Series | None
     group_names: pl.Series | None
@@ -41,6 +46,14 @@ class History:
     missing: dict[str, int]  # labelled rows that lack each feature
     dropped: int
     scaled: Scaled | None
+    clock: Clock
+    live_until: Ints | None  # in a panel: when each row stops standing for its entity
+    bar_lengths: BarLengths | None
+    levels: Floats | None  # with `states`: the prices less jumps, or the returns compounded
+    returns_unit: ReturnsUnit | None
+    flaws: Flaws
+    published: dict[str, Ints]  # of each joined column's values
+    paths: Paths | None  # by `bars`
 
     @property
     def count(self) -> int:
@@ -50,15 +63,16 @@ class History:
     def nbytes(self) -> int:
         parts = vars(self).values()
         names = sum(part.estimated_size() for part in parts if isinstance(part, pl.Series))
-        return int(names) + sum(getattr(part, "nbytes", 0) for part in parts)
+        joined = sum(times.nbytes for times in _distinct(self.published))
+        return int(names) + joined + sum(getattr(part, "nbytes", 0) for part in parts)
 
 
-def arrange(columns: Columns, cutoff: int | None) -> History:
-    """Read a table, keeping only the rows and labels known by `cutoff`."""
+def arrange(columns: Columns) -> History:
+    """Read a table, keeping only the rows and labels known by the cutoff."""
     spec, timeline, labels = columns.spec, columns.timeline, columns.labels()
-    features = columns.features()
-    targets, order = labels.values, timeline.by_time
-    if cutoff is not None:
+    paths, features = columns.shapes(), columns.features()
+    targets, order, cutoff, flaws = labels.values, timeline.by_time, columns.cutoff, columns.flaws()
+    if cutoff != NEVER:
         targets = np.where(labels.known_at <= cutoff, targets, np.nan)
         order = order[timeline.times[order] <= cutoff]
     labelled = ~np.isnan(targets)
@@ -68,7 +82,7 @@ def arrange(columns: Columns, cutoff: int | None) -> History:
     if units is not None:
         kept = kept & ~np.isnan(units)
     if spec.missing is None:
-        _refuse_to_drop_most(missing, int(kept.sum()), int(labelled.sum()))
+        _refuse_to_drop_most(missing, int(kept.sum()), int(labelled.sum()), flaws)
 
     usable_at = usable_times(timeline.times, labels.known_at, spec.embargo)
     pool, rest = order[kept[order]], order[~kept[order]]
@@ -76,18 +90,23 @@ def arrange(columns: Columns, cutoff: int | None) -> History:
         pool = pool[np.argsort(usable_at[pool], kind="stable")]
     rows = np.concatenate([pool, rest])
     times, values = timeline.times[rows], _stack(features, rows)
-    sections = RankedSections.of(values, times) if spec.scaler == "rank" else None
-    within = columns.within_name
-    group_names, groups = encode(columns.table.frame[within]) if within else (None, None)
+    panel = columns.table.time is not None and timeline.names is not None
+    until = timeline.live_until(spec.max_age)[rows] if panel else None
+    sections = RankedSections.of(values, times, until) if spec.scaler == "rank" else None
+    group_names, bar_lengths, groups = _groups(columns)
+    bars, by_position = (
+        timeline.bars[rows],
+        {id(at): at[rows] for at in _distinct(columns.published)},
+    )
     return History(
         values=values if sections is None else sections.rank(values, times),
         targets=targets[rows],
         usable_at=usable_at[pool],
         known_at=labels.known_at[rows],
         times=times,
-        rows=rows,
+        rows=rows if columns.numbers is None else columns.numbers[rows],
         entities=timeline.entities[rows],
-        bars=timeline.bars[rows],
+        bars=bars,
         groups=None if groups is None else groups[rows],
         classes=labels.classes,
         entity_names=timeline.names,
@@ -96,7 +115,43 @@ def arrange(columns: Columns, cutoff: int | None) -> History:
         missing=missing,
         dropped=int(labelled.sum()) - len(pool),
         scaled=None if units is None else columns.scaled(units, targets, rows),
+        clock=Clock(timeline.clock[timeline.clock <= cutoff], columns.table.time_info),
+        live_until=until,
+        bar_lengths=bar_lengths,
+        levels=columns.levels.values[bars] if columns.levels else None,
+        returns_unit=columns.returns_unit,
+        flaws=flaws,
+        published={name: by_position[id(at)] for name, at in columns.published.items()},
+        paths=paths,
     )
+
+
+def grouped(within: Codes, lengths: BarLengths, times: Ints, own: Ints | None) -> Ints:
+    """Neighbours share the query's value of `within` and its bar length. -1 has none.
+
+    With one bar length, a group is just a place in `group_names`. `own` are the rows' lengths.
+    """
+    codes = lengths.codes(times, own)
+    return np.where((within < 0) | (codes < 0), -1, within * np.int64(len(lengths.lengths)) + codes)
+
+
+def _groups(columns: Columns) -> tuple[pl.Series | None, BarLengths | None, Codes | None]:
+    within, timeline = columns.within_name, columns.timeline
+    names, groups = encode(columns.table.frame[within]) if within else (None, None)
+    in_rows = isinstance(columns.spec.horizon, int) and not timeline.bridged
+    if not (in_rows or columns.counts_bars):
+        return names, None, groups
+    own = timeline.continuity.lengths
+    lengths = BarLengths.of(own, timeline.ordered_times, columns.cutoff)
+    if lengths is None:
+        return names, None, groups
+    codes = np.zeros(len(own), np.int16) if groups is None else groups
+    return names, lengths, grouped(codes, lengths, timeline.times, timeline.by_row(own))
+
+
+def _distinct(published: dict[str, Ints]) -> list[Ints]:
+    """The columns of one join and lag share an array."""
+    return list({id(times): times for times in published.values()}.values())
 
 
 def usable_times(times: Ints, known_at: Ints, embargo: Span | None) -> Ints:
@@ -119,7 +174,7 @@ def _complete(features: pl.DataFrame, labelled: Mask) -> tuple[Mask, dict[str, i
     return complete, missing
 
 
-def _refuse_to_drop_most(missing: dict[str, int], kept: int, labelled: int) -> None:
+def _refuse_to_drop_most(missing: dict[str, int], kept: int, labelled: int, flaws: Flaws) -> None:
     if 2 * kept >= labelled:
         return
     worst = sorted(missing.items(), key=lambda item: -item[1])[:20]
@@ -127,6 +182,7 @@ def _refuse_to_drop_most(missing: dict[str, int], kept: int, labelled: int) -> N
     raise InvalidInputError(
         f"Missing features would leave out {labelled - kept} of {labelled} labelled rows "
         f"({counts}); leave those out of `features`, or set `missing` to 'median' or 'drop'."
+        + "".join(f" {note}" for note in flaws.notes())
     )
 
 

@@ -10,17 +10,23 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from lookalike.arrays import NEVER, Floats, Ints
+from lookalike.arrays import Floats, Ints
 from lookalike.errors import InvalidInputError, listed, quoted
 from lookalike.features.columns import LARGEST, by_feature, codes_of, finite_or_nan
+from lookalike.features.dates import AskedTimes
+from lookalike.forecast.dated import RawRows, time_column
 from lookalike.forecast.fitting import Fitted
+from lookalike.forecast.history import grouped
+from lookalike.forecast.latest import LatestStates
 from lookalike.forecast.neighborhoods import QueryBatch
-from lookalike.specs.times import to_micros, to_moment
+from lookalike.frames.zones import to_wall
 from lookalike.tables import read_times
 from lookalike.tables.table import TIME, find
 
 Queries: TypeAlias = Sequence[Mapping[str, Any] | Sequence[Any]] | NDArray[Any] | pl.DataFrame
 AsOf: TypeAlias = str | date | Sequence[str | date] | NDArray[Any] | pl.Series
+
+LIVE = "live"  # as an `as_of`: every row, and no regard to the queries' own times
 
 _Extras: TypeAlias = dict[str, Any]  # the cells of `as_of` and of the `within` column, if sent
 _FEW = 16  # below this many times, a column costs more than reading them one by one
@@ -28,34 +34,57 @@ _FEW = 16  # below this many times, a column costs more than reading them one by
 
 def sent(fitted: Fitted, queries: Queries, as_of: AsOf | None) -> QueryBatch:
     """The batch that a user's queries stand for."""
-    values, extras = _cells(fitted, queries)
+    live = isinstance(as_of, str) and as_of == LIVE
+    raw = None if live else _raw_rows(fitted, queries)
+    values, extras = _cells(fitted, raw.frame if raw else queries)
     if "as_of" in extras and as_of is not None:
         raise InvalidInputError("`as_of` is given both with the queries and beside them; give one.")
-    times = _times(fitted, extras.get("as_of", as_of), len(values))
-    values = _checked(fitted, np.require(values, np.float64, ["C", "W"]))
-    if fitted.history.sections is not None:
-        values = fitted.history.sections.rank(values, times)
-    return QueryBatch(values, times, _groups(fitted, extras, len(values)))
-
-
-def latest(fitted: Fitted, as_of: AsOf | None) -> Ints:
-    """The positions of the states at the latest time up to `as_of`, by entity."""
-    if not fitted.timed:
-        raise InvalidInputError(
-            "The dataset has no time column, so no latest state; send `queries`."
+    as_of, history = None if live else extras.get("as_of", as_of), fitted.history
+    if raw and as_of is None:
+        times = history.clock.known_until(AskedTimes(raw.times, raw.times))
+    else:
+        times = _times(fitted, as_of, len(values))
+    values = _checked(fitted, np.require(values, np.float64, ["C", "W"]), may_lack=bool(raw))
+    if sections := raw.sections(fitted) if raw else history.sections:
+        values = sections.rank(
+            values, raw.times if raw and sections is not history.sections else times
         )
+    groups = _groups(fitted, extras, len(values))
+    if history.bar_lengths is not None:
+        groups = grouped(groups, history.bar_lengths, times, raw.lengths() if raw else None)
+    return QueryBatch(values, times, groups, raw.units() if raw else None)
+
+
+def latest(fitted: Fitted, as_of: AsOf | None, entities: Sequence[str] | None = None) -> Ints:
+    """The positions of the live entities' latest states up to `as_of`, or of the named ones'."""
+    states = latest_states(fitted, as_of, entities)
+    return states.positions[states.live] if entities is None else states.positions
+
+
+def latest_states(
+    fitted: Fitted, as_of: AsOf | None, entities: Sequence[str] | None
+) -> LatestStates:
     if _is_many(as_of):
         raise InvalidInputError("A list of `as_of` times needs a query for each; give one time.")
-    history, limit = fitted.history, _times(fitted, as_of, 1)[0]
-    times = history.times
-    earlier = times if as_of is None else times[times <= limit]
-    if len(earlier) == 0:
-        raise InvalidInputError(
-            f"No state is stored at or before `as_of`; the first is at "
-            f"{times.min().astype('datetime64[us]').astype('datetime64[s]')}Z."
-        )
-    positions = np.flatnonzero(times == earlier.max())
-    return positions[np.argsort(history.entities[positions])]
+    return LatestStates.of(fitted, None if as_of == LIVE else as_of, entities)
+
+
+def _raw_rows(fitted: Fitted, queries: Queries) -> RawRows | None:
+    """If the queries carry times."""
+    if isinstance(queries, list | tuple) and queries and isinstance(queries[0], Mapping):
+        if not time_column(fitted.table, list(map(str, queries[0]))):
+            return None
+        try:
+            queries = pl.DataFrame(queries, infer_schema_length=None, strict=False)
+        except (pl.exceptions.PolarsError, TypeError, ValueError, OverflowError):
+            raise InvalidInputError(
+                "Queries with times must all be objects, with one type of value under each name."
+            ) from None
+    if not isinstance(queries, pl.DataFrame) or queries.is_empty():
+        return None
+    of_times = [name for name, dtype in queries.schema.items() if dtype in (pl.Date, pl.Datetime)]
+    time = time_column(fitted.table, queries.columns, of_times)
+    return RawRows.of(fitted, queries, time) if time else None
 
 
 def _cells(fitted: Fitted, queries: Queries) -> tuple[Floats, _Extras]:
@@ -141,12 +170,12 @@ def _first_fault(rows: Sequence[Any] | NDArray[Any], features: list[str]) -> str
     return f"Each query must hold one number for each of {listed(features)}."
 
 
-def _checked(fitted: Fitted, values: Floats) -> Floats:
+def _checked(fitted: Fitted, values: Floats, may_lack: bool) -> Floats:
     if np.abs(values).max(initial=0) <= LARGEST:
         return values
     features = fitted.summary.features
     values = np.column_stack(list(map(finite_or_nan, values.T, features)))
-    if not fitted.distance.fills and np.isnan(values).any():
+    if not (may_lack or fitted.distance.fills) and np.isnan(values).any():
         number, feature = np.argwhere(np.isnan(values))[0]
         raise InvalidInputError(
             f"Query {number} has a missing or infinite {quoted(features[feature])}; send a "
@@ -162,8 +191,9 @@ def _is_many(as_of: object) -> bool:
 def _times(fitted: Fitted, as_of: Any, size: int) -> Ints:
     if as_of is not None and not fitted.timed:
         raise InvalidInputError("`as_of` needs a dataset with a time column; remove it.")
+    clock = fitted.history.clock
     if not _is_many(as_of):
-        return np.full(size, NEVER if as_of is None else to_micros(to_moment(as_of)))
+        return np.full(size, clock.limit(as_of))
     if len(as_of) != size:
         raise InvalidInputError(
             f"`as_of` has {len(as_of)} times for {size} queries; give one time, or one for each."
@@ -171,18 +201,21 @@ def _times(fitted: Fitted, as_of: Any, size: int) -> Ints:
     if isinstance(as_of, np.ndarray):
         as_of = as_of.astype("datetime64[us]") if as_of.dtype.kind == "M" else as_of.tolist()
     if isinstance(as_of, list | tuple):
-        if size < _FEW or set(map(type, as_of)) != {datetime}:
+        if size < _FEW or not all(type(t) is datetime and not t.utcoffset() for t in as_of):
             texts = list(map(str, as_of))
-            micros = {text: to_micros(to_moment(text)) for text in dict.fromkeys(texts)}
-            return np.fromiter(map(micros.__getitem__, texts), np.int64, size)
+            places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
+            limits = clock.known_until(AskedTimes.of(list(places)))
+            return limits[np.fromiter(map(places.__getitem__, texts), np.int64, size)]
         as_of = pl.Series(as_of, dtype=TIME)
-    column = read_times(pl.Series("as_of", as_of))
+    given = pl.Series("as_of", as_of)
+    column = read_times(given)
     if column.null_count():
         raise InvalidInputError(
             f"Query {column.is_null().arg_max()} has an empty `as_of`; fill it, or send such "
             "queries without `as_of` to use the live fold."
         )
-    return column.to_physical().to_numpy()
+    walls = to_wall(column, getattr(given.dtype, "time_zone", None))
+    return clock.known_until(AskedTimes(*(one.to_physical().to_numpy() for one in (column, walls))))
 
 
 def _groups(fitted: Fitted, extras: _Extras, size: int) -> Ints:

@@ -46,6 +46,7 @@ def _sentence(found: Neighborhoods, k: int, cause: int, figure: int) -> str:
         return "There is no fold as of this time: no labelled row was usable at the last cutoff."
     if cause == _FEW_ROWS:
         scope = f" with the query's {quoted(spec.within)}" if spec.within else ""
+        scope += " of the query's bar length" if fitted.history.bar_lengths else ""
         return f"k={k} needs {k} usable rows{scope}, but there were {figure} as of this time."
     if cause == _FEW_SPACED and spec.episodes:
         return (

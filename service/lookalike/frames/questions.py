@@ -3,8 +3,9 @@
 The SDK and the in-process model both go through here, which is why they behave alike.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any, Self
 
 import polars as pl
@@ -12,6 +13,7 @@ from pydantic_core import from_json
 
 from lookalike import frames
 from lookalike.errors import InvalidInputError
+from lookalike.frames.zones import as_written
 from lookalike.specs.datasets import ColumnInfo
 from lookalike.specs.models import PredictRequest
 from lookalike.specs.times import to_moment
@@ -35,7 +37,8 @@ class Question:
     ) -> Self:
         frame = None
         if frames.kind_of(queries) == "pandas" and queries.ndim == 1:
-            queries = queries.to_dict()
+            dated = isinstance(queries.name, date)  # a row of a frame that is indexed by time
+            queries = queries.to_frame().T.infer_objects() if dated else queries.to_dict()
         if frames.kind_of(queries) == "numpy" and queries.ndim == 1 and frames.is_unnamed(queries):
             queries = [queries]
         if isinstance(queries, Mapping) and not frames.holds_columns(queries):
@@ -58,17 +61,24 @@ class Question:
         """How many queries were sent."""
         return len(self.request.queries or ()) if self.frame is None else self.frame.height
 
-    def arguments(self) -> tuple[Any, Any, int | None]:
-        """The `queries`, `as_of` and `k` to forecast with."""
+    def with_rows(self, frame: pl.DataFrame, columns: Sequence[ColumnInfo]) -> Self:
+        """With the frame that was read from the queries. Its times are put back as they were
+        written, since the dataset's own conventions say what they mean."""
+        infos = {info.name: info for info in columns if info.type == "time"}
+        typed = (as_written(one, infos[one.name]) if one.name in infos else one for one in frame)
+        return replace(self, frame=pl.DataFrame(typed))
+
+    def arguments(self) -> tuple[Any, Any, int | None, list[str] | None]:
+        """The `queries`, `as_of`, `k` and `entities` to forecast with."""
         request, frame = self.request, self.frame
         if frame is None:
-            return request.queries, request.as_of, request.k
+            return request.queries, request.as_of, request.k, request.entities
         as_of: Any = request.as_of
         if AS_OF in frame.columns:
             if as_of is not None:
                 raise _twice()
             frame, as_of = frame.drop(AS_OF), frame[AS_OF]
-        return frame.to_numpy() if self.by_position else frame, as_of, request.k
+        return frame.to_numpy() if self.by_position else frame, as_of, request.k, request.entities
 
 
 def _with_times(frame: pl.DataFrame, as_of: Any) -> pl.DataFrame:
@@ -132,4 +142,5 @@ def _neighbors(answer: pl.DataFrame) -> pl.DataFrame:
     """A row per neighbour. A query that has none keeps one row, for its `reason`."""
     renamed = answer.rename({"time": "query_time", "entity": "query_entity"}, strict=False)
     numbered = renamed.insert_column(0, pl.Series("query", range(answer.height), pl.Int64))
-    return numbered.explode("neighbors", empty_as_null=True).unnest("neighbors")
+    flat = numbered.explode("neighbors", empty_as_null=True).unnest("neighbors")
+    return flat.unnest("published", separator="_") if "published" in flat.columns else flat

@@ -58,7 +58,7 @@ def at(
 
 def answer(panel: CrossSections, request: PeersRequest, backend: Backend) -> PeerAnswer:
     """As `at`, on a panel that was read with the request's spec."""
-    period, k = latest(panel.times, request.as_of, "as_of"), request.k
+    period, k = latest(panel.times, panel.clock.limit(request.as_of), "as_of"), request.k
     lookback = Lookback.of(request, panel.times[: period + 1])
     names = series.pick(panel.names, panel.entities[panel.span(period)]).alias("entity")
     asked = _places(request.entities, names, panel.times[period])
@@ -74,6 +74,7 @@ def answer(panel: CrossSections, request: PeersRequest, backend: Backend) -> Pee
         time=from_micros(panel.times[period]),
         device=peer_set.found.device,
         k=k,
+        returns_unit=panel.unit,
         coverage=peer_set.coverage(k),
         **vars(lookback),
     )

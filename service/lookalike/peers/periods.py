@@ -1,12 +1,11 @@
 """What "a year's worth" comes to, and the dates of a study."""
 
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Self
 
 import numpy as np
 
-from lookalike.arrays import Ints
+from lookalike.arrays import NEVER, Ints
 from lookalike.errors import InvalidInputError
 from lookalike.report.units import per_year
 from lookalike.specs.peers import PeerSpec, PeerStudyRequest
@@ -15,11 +14,9 @@ from lookalike.specs.times import day, to_micros
 _WINDOW_YEARS = 5
 
 
-def latest(times: Ints, as_of: datetime | str | None, field: str) -> int:
-    """The last period at or before `as_of`."""
-    if as_of is None:
-        return len(times) - 1
-    period = int(np.searchsorted(times, to_micros(as_of), side="right")) - 1
+def latest(times: Ints, limit: int, field: str) -> int:
+    """The last period at or before `limit`."""
+    period = int(np.searchsorted(times, limit, side="right")) - 1
     if period < 0:
         raise InvalidInputError(
             f"`{field}` is before the first period, {day(times[0])}; give a later time."
@@ -60,7 +57,7 @@ class Walk:
 
     @classmethod
     def of(cls, request: PeerStudyRequest, times: Ints) -> Self:
-        end = latest(times, request.end, "end")
+        end = latest(times, to_micros(request.end) if request.end else NEVER, "end")
         lookback = Lookback.of(request, times[: end + 1])
         step = request.step or lookback.periods_per_year
         horizon = request.horizon or lookback.periods_per_year

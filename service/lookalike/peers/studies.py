@@ -13,7 +13,7 @@ from lookalike.errors import InvalidInputError
 from lookalike.peers import scores
 from lookalike.peers.answers import check_size
 from lookalike.peers.losses import COUNT, MOMENTS
-from lookalike.peers.panel import PanelColumns
+from lookalike.peers.panel import CrossSections
 from lookalike.peers.periods import Walk
 from lookalike.peers.portfolios import KINDS, Ledger
 from lookalike.peers.step import StudyPlan, run_dates
@@ -41,11 +41,12 @@ def check(
     table: Table, request: PeerStudyRequest, joined: Mapping[str, Table] | None = None
 ) -> None:
     """Raise now what is wrong with a request, so that a job need not start in order to fail."""
-    PanelColumns.of(table, request, joined)
-    assert table.time is not None
-    counted = table.frame[table.time].to_physical().alias("time").value_counts().sort("time")
-    walk = Walk.of(request, counted["time"].to_numpy())
-    largest, k = int(counted["count"].to_numpy()[walk.periods].max()), max(request.ks)
+    panel = CrossSections.of(table, request, joined)
+    _check_k(panel, Walk.of(request, panel.times), max(request.ks))
+
+
+def _check_k(panel: CrossSections, walk: Walk, k: int) -> None:
+    largest = int(np.diff(panel.starts)[walk.periods].max())
     if k >= largest:
         raise InvalidInputError(
             f"k={k} needs {k + 1} entities in a period, but no date of the study has more than "
@@ -62,9 +63,9 @@ def study(
     joined: Mapping[str, Table] | None = None,
 ) -> Results[PeerStudyResult]:
     """Estimate at each date from what was known then, and score against what followed."""
-    check(table, request, joined)
     rebuild = functools.partial(StudyPlan.of, table, request, joined)
     plan = rebuild(backend)
+    _check_k(plan.panel, plan.walk, max(request.ks))
     chunks = _chunks(plan)
     # Once it has freed a block this large, glibc keeps each date's arrays for the next, where it
     # would otherwise return them to the system and fault them in again.
@@ -146,10 +147,12 @@ def _caveats(plan: StudyPlan, dates: int, coverage: StudyCoverage) -> list[str]:
             "No entity left the panel during a horizon. If it holds only survivors, the scores "
             "and returns are not what an investor would have had."
         )
-    if not any(request.lags.values()):
+    if plan.panel.unit == "percent":
+        notes.append("The returns were read as percentages. Every figure here is a fraction.")
+    if not any(request.lags.values()) and not request.joins:
         notes.append(
             "No feature is lagged. Accounting figures dated before they were published look "
-            "ahead; lags correct that."
+            "ahead; lags, or a join by publication date, correct that."
         )
     if skipped := len(walk.periods) - dates:
         notes.append(f"{skipped:,} of {len(walk.periods):,} dates had nothing to score.")

@@ -253,6 +253,8 @@ class RefitRequest(_ForecastFields, DistanceFields, _RowFields):
         # A stored spec's levels are not checked again, so that its refits go on working.
         asked = REQUEST if changes.keys() & {"quantiles", "method"} else None
         asked = REQUEST if "k" in changes and resolves(spec.quantiles, spec.k or PLAIN_K) else asked
+        if (kept | changes).get("target_timing") != "trailing":
+            kept.pop("accumulate", None)
         try:
             return ModelSpec.model_validate(kept | changes, context=asked)
         except ValidationError as error:

@@ -173,7 +173,7 @@ class PeerEstimate(BaseModel):
 class Coverage(BaseModel):
     """What became of a cross-section's entities. A study adds these up over its dates."""
 
-    entities: int = Field(description="Entities with a row in the period.")
+    entities: int = Field(description="Entities that are live in the period.")
     estimated: int = Field(description="Those that got a peer estimate.")
     no_group: int = Field(description="Left out: the `within` cell is empty.")
     too_few_peers: int = Field(description="Left out: fewer than k others could be peers.")
@@ -191,6 +191,7 @@ class PeersSummary(BaseModel):
     window: int
     min_periods: int
     periods_per_year: int = Field(description="Judged from the periods up to `time`.")
+    returns_unit: ReturnsUnit = Field("fraction", description="That the returns were read in.")
     coverage: Coverage
     settings: dict[str, str] = Field({}, description="What each setting did, in a sentence.")
 

@@ -1,0 +1,103 @@
+"""A date names a period, and its row is known only when that period is over."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from lookalike.arrays import NEVER, Ints, Mask
+from lookalike.frames import series
+from lookalike.frames.zones import to_wall
+from lookalike.specs.datasets import ColumnInfo
+from lookalike.specs.times import DAY, from_micros, to_as_of, to_micros, to_moment, with_offset
+from lookalike.tables import Table
+
+
+@dataclass(frozen=True, eq=False)
+class AskedTimes:
+    """Times as a user gave them."""
+
+    instants: Ints
+    walls: Ints  # what the user's own clock showed; a whole day is then a date
+    months: Mask | bool = False  # whether they are the last days of months that were named whole
+
+    @classmethod
+    def of(cls, values: Sequence[object]) -> Self:
+        given = [to_as_of(value) for value in values]
+        moments = [one if isinstance(one, datetime) else with_offset(one) for one in given]
+        instants = np.array([to_micros(moment) for moment in moments], np.int64)
+        offsets = [(m.utcoffset() or timedelta()) // timedelta(microseconds=1) for m in moments]
+        months = np.array([isinstance(one, str) for one in given], np.bool_)
+        return cls(instants, instants + np.array(offsets, np.int64), months)
+
+
+@dataclass(frozen=True, eq=False)
+class Clock:
+    """A dataset's distinct times. Whether they are days or months is judged at each time asked,
+    from the times up to it."""
+
+    times: Ints
+    info: ColumnInfo | None
+
+    @property
+    def nbytes(self) -> int:
+        return self.times.nbytes
+
+    def known_until(self, asked: AskedTimes) -> Ints:
+        """The latest stored time that each may see: inside a day or a month, the one before."""
+        info = self.info
+        exact = info is None or info.known_after is not None or (info.local_zone and not info.dates)
+        if exact or len(self.times) == 0:
+            return asked.instants
+        walls = self._walls(asked)
+        latest = np.maximum(self.times.searchsorted(np.minimum(walls, asked.instants), "right"), 1)
+        last, before = self.times[latest - 1], self.times[np.maximum(latest - 2, 0)]
+        dated = (last % DAY == 0) & (before % DAY == 0)
+        if not dated.any():
+            return asked.instants
+        days = np.where(walls % DAY == 0, walls, walls // DAY * DAY - DAY)
+        if self._firsts > 1:
+            monthly = (latest > 1) & (latest <= self._firsts) & ~np.asarray(asked.months)
+            firsts = _first_of_month(walls)
+            months = np.where(walls == firsts, walls, _first_of_month(firsts - 1))
+            days = np.where(monthly, months, days)
+        return np.where(dated, days, asked.instants)
+
+    def limit(self, as_of: object) -> int:
+        """As `known_until`, of one time; `NEVER` for None."""
+        return NEVER if as_of is None else int(self.known_until(AskedTimes.of([as_of]))[0])
+
+    def _walls(self, asked: AskedTimes) -> Ints:
+        """A date as it was written. Any other time on the market's clock or, if that is unknown,
+        on the earlier of the user's and UTC."""
+        dates = asked.walls % DAY == 0
+        if dates.all():
+            return asked.walls
+        if self.info is None or self.info.local_zone is None:
+            return np.where(dates, asked.walls, np.minimum(asked.walls, asked.instants + 1))
+        local = to_wall(series.times("", asked.instants), self.info.local_zone)
+        return np.where(dates, asked.walls, local.to_physical().to_numpy())
+
+    @cached_property
+    def _firsts(self) -> int:
+        """How many times are the 1st of a month before one is not."""
+        if (self.times[:2] != _first_of_month(self.times[:2])).any():
+            return 0
+        others = np.flatnonzero(self.times != _first_of_month(self.times))
+        return int(others[0]) if len(others) else len(self.times)
+
+
+def known_until(table: Table, cutoff: datetime | str | None) -> datetime | None:
+    """A cutoff inside a day or a month of the table's, moved back to the one before."""
+    if cutoff is None or table.time is None:
+        return None if cutoff is None else to_moment(cutoff)
+    times = table.frame[table.time].unique().sort().to_physical().to_numpy()
+    return from_micros(Clock(times, table.time_info).limit(cutoff))
+
+
+def _first_of_month(times: Ints) -> Ints:
+    months = times.astype("datetime64[us]").astype("datetime64[M]")
+    return months.astype("datetime64[us]").astype(np.int64)
