@@ -66,7 +66,13 @@ def _headline(result: BacktestScores) -> str:
     return "Evidence of skill: the model beat every benchmark."
 
 
+def _kept_to_the_mean(result: BacktestScores) -> bool:
+    return result.trust == 0 and result.r2_os["mean"] == 0
+
+
 def _shortfall(result: BacktestScores) -> str:
+    if _kept_to_the_mean(result):
+        return "the analogues never earned any trust"
     if naive := [key for key in _winners(result) if key in _NAIVE]:
         return f"{_listed(naive, result)} did as well or better"
     unproven = _listed([key for key in _with(result, "lead") if key in _CONSTANT], result)
@@ -80,6 +86,8 @@ def _against_the_mean(result: BacktestScores) -> str:
     mean, r2 = benchmark_name("mean", result.task), result.r2_os["mean"]
     if r2 is None:
         return f"Over {result.rows:,} forecasts there was no error of {mean} to improve on."
+    if _kept_to_the_mean(result):
+        return f"In all {result.rows:,} forecasts it kept to {mean}, having no cause to leave it."
     return (
         f"Over {result.rows:,} forecasts, the model's {loss} was {abs(r2):.1%} "
         f"{'below' if r2 > 0 else 'above'} that of {mean} ({_p(result.p_value['mean'])})."
@@ -130,7 +138,7 @@ def _ranges(result: BacktestScores) -> str | None:
 
 
 def _calibration(result: BacktestScores) -> Iterable[str]:
-    if result.trust is not None:
+    if result.trust:
         yield f"Its trust in the analogues, over the baseline, averaged {result.trust:.0%}."
     if result.accuracy is not None:
         yield (

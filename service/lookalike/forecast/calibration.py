@@ -118,7 +118,11 @@ def _choose(record: TrackRecord, starts: Ints, prior: float) -> tuple[int, float
         needed = _TO_LOSE if prior else _TO_EARN
         kept = np.fmax(1 - needed**2 * noise / np.square(covariance - prior * total), 0)
     trusts = np.clip(prior + np.nan_to_num(kept * (slopes - prior)), 0, 1)
-    best = int(np.argmax(trusts * (2 * covariance - trusts * total)))
+    gains = trusts * (2 * products - trusts * squares)
+    leads = gains - gains[:, :1]
+    # Where the largest k is trusted from the start, another must lead it by more than luck.
+    margins = _TO_EARN * leads.std(axis=0) * np.sqrt(len(leads)) if prior else 0
+    best = int(np.argmax(leads.sum(axis=0) - margins))
     return best, float(trusts[best])
 
 
