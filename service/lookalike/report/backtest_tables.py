@@ -2,6 +2,9 @@
 
 import json
 
+import polars as pl
+
+from lookalike.report.units import Cadence
 from lookalike.report import words
 from lookalike.report.page import Cell, TextTable
 from lookalike.report.words import benchmark_name
@@ -18,12 +21,11 @@ _STANDINGS: dict[Standing, Cell] = {
 }
 
 
-def scope(result: BacktestResult) -> str:
+def scope(result: BacktestResult, rows: pl.DataFrame) -> str:
     """What was scored, in a sentence."""
     entities = f" for {result.entities:,} entities" if result.entities > 1 else ""
-    horizon = result.spec.horizon
-    unit = (" row" if horizon == 1 else " rows") if isinstance(horizon, int) else ""
-    ahead = f", {horizon}{unit} ahead," if horizon else ""
+    horizon, bars = result.spec.horizon, Cadence.of(rows["time"], rows["entity"])
+    ahead = f", {bars.count(horizon)} ahead," if horizon else ""
     nearest = (
         f"the {result.k}" if result.method == "plain" or result.spec.k else f"up to {result.k:,}"
     )

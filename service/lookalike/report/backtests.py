@@ -28,7 +28,7 @@ def contents(result: BacktestResult, rows: pl.DataFrame) -> Report:
     ]
     title = f"Backtest of {result.target}"
     title += f" on {result.spec.dataset}" if result.spec.dataset else ""
-    return Report(title, tables.scope(result), result.verdict, _figures(result), sections)
+    return Report(title, tables.scope(result, rows), result.verdict, _figures(result), sections)
 
 
 def _figures(result: BacktestResult) -> list[Figure]:
