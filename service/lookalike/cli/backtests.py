@@ -26,13 +26,13 @@ def run(
     if as_json:
         print(done.result.model_dump_json(indent=2))
     else:
-        _summarise(source.describe(model), done.result)
+        _summarise(source.describe(model), done)
     return done
 
 
-def _summarise(preamble: list[str], result: BacktestResult) -> None:
-    console = new_console()
-    console.print(*preamble, printable(backtest_tables.scope(result)), sep="\n")
+def _summarise(preamble: list[str], done: Results[BacktestResult]) -> None:
+    console, result = new_console(), done.result
+    console.print(*preamble, printable(backtest_tables.scope(result, done.frame)), sep="\n")
     console.print(as_grid(backtest_tables.comparison(result)))
     if result.coverage:
         console.print(as_grid(backtest_tables.ranges(result)))

@@ -4,9 +4,9 @@ import json
 
 import polars as pl
 
-from lookalike.report.units import Cadence
 from lookalike.report import words
 from lookalike.report.page import Cell, TextTable
+from lookalike.report.units import Cadence
 from lookalike.report.words import benchmark_name
 from lookalike.specs.backtests import Accuracy, BacktestResult, Candidate, Classes
 from lookalike.stats.comparison import Standing, standing

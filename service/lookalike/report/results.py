@@ -73,7 +73,10 @@ class Results(Generic[M]):
 
         result, verdict = self.result, self.result.verdict
         if isinstance(result, BacktestResult):
-            scope, table = backtest_tables.scope(result), backtest_tables.comparison(result)
+            scope, table = (
+                backtest_tables.scope(result, self.frame),
+                backtest_tables.comparison(result),
+            )
         else:
             scope, table = peer_tables.scope(result), peer_tables.scores(result)
         return notebook.to_html(verdict.headline, [scope, *verdict.findings], table)
