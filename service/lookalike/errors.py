@@ -31,7 +31,7 @@ class ConflictError(LookalikeError):
 
 
 class TooLargeError(LookalikeError):
-    """The input is past a stated limit."""
+    """The input is past a stated limit, or past the server's memory."""
 
     status = 413
 
@@ -47,9 +47,15 @@ class StorageError(LookalikeError):
 
 
 class BusyError(LookalikeError):
-    """The server's queue is full. Nothing was done, so the request may be sent again."""
+    """The server has no room now, or is stopping. The request did nothing, and may be resent."""
 
     status = 503
+
+
+class StalledError(LookalikeError):
+    """The request's body stopped arriving. Nothing was done."""
+
+    status = 408
 
 
 class AuthenticationError(LookalikeError):

@@ -2,8 +2,7 @@ import math
 
 import pytest
 
-from lookalike import cgroups
-from lookalike.runtime import threads
+from lookalike.runtime import cgroups, threads
 from lookalike.specs.settings import Compute
 
 V1 = "4:memory:/docker/a\n2:cpu,cpuacct:/docker/a\n0::/\n"

@@ -120,8 +120,8 @@ def test_waiting_jobs_keep_their_data_and_then_give_its_space_back(server, gate)
     client.delete_dataset("p")
     gate.set()
     assert client.wait(jobs[2].id).result == study.result
-    expected = Model(**STATES).fit(bars(), time="Date").backtest().rows
-    assert_frame_equal(client.wait(jobs[1].id).rows, expected)
+    expected = Model(**STATES).fit(bars(), time="Date").backtest().frame
+    assert_frame_equal(client.wait(jobs[1].id).frame, expected)
     for job in client.jobs():
         client.delete_job(job.id)
     assert list(server.service.store.database.files.iterdir()) == []

@@ -1,34 +1,8 @@
-import threading
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 
 from lookalike.errors import TooLargeError
+from lookalike.peers.demo import synthetic_panel
 from tests.server.live import in_thread
-
-LARGE = b"x\n" + b"1234.5\n" * 300_000
-
-
-def test_large_bodies_take_turns_and_small_ones_never_wait(tmp_path, monkeypatch):
-    entered, release = threading.Event(), threading.Event()
-    with in_thread(tmp_path, max_in_flight_bytes=1000) as live, ThreadPoolExecutor(1) as pool:
-        create = live.service.store.datasets.create
-
-        def slow(name, *rest):
-            if name == "first":
-                entered.set()
-                release.wait(30)
-            return create(name, *rest)
-
-        monkeypatch.setattr(live.service.store.datasets, "create", slow)
-        first = pool.submit(live.client.upload, "first", LARGE)
-        entered.wait(30)
-        bodies = (LARGE, iter([LARGE]), b"x\n1\n")
-        replies = [live.http.put("/v1/datasets/a", content=body) for body in bodies]
-        release.set()
-        assert [reply.status_code for reply in replies] == [503, 503, 200]
-        assert "LOOKALIKE_MAX_IN_FLIGHT_BYTES" in replies[0].json()["detail"]
-        assert first.result().rows == live.client.upload("b", LARGE).rows == 300_000
 
 
 def test_queries_times_k_is_limited_and_more_tightly_when_listed(tmp_path):
@@ -41,3 +15,18 @@ def test_queries_times_k_is_limited_and_more_tightly_when_listed(tmp_path):
             client.predict("a", {"x": [1, 2, 3]}, k=3)
         with pytest.raises(TooLargeError, match="LOOKALIKE_MAX_LISTED"):
             client.neighbors("a", [[1]] * 3)
+
+
+def test_stored_states_and_folds_count_as_work(tmp_path):
+    with in_thread(tmp_path, max_neighbors=20_000) as live:
+        client = live.client
+        client.upload("p", synthetic_panel(100, 60), time="time", entity="entity")
+        spec = {"features": ["size", "value"], "target": "return", "target_timing": "trailing"}
+        client.fit("p", **spec, horizon=1, k=5, scaler="quantile", refit_every="1mo")
+        assert 50 < len(client.predict("p", k=150)) <= 100
+        with pytest.raises(TooLargeError, match="queries at k=500"):
+            client.predict("p", k=500)
+        dates = client.rows("p")["time"].unique().sort().to_list()[2:]
+        assert len(client.predict("p", [[0, 0]] * 58, as_of=dates[-1], k=20)) == 58
+        with pytest.raises(TooLargeError, match="fewer queries or dates"):
+            client.predict("p", [[0, 0]] * 58, as_of=dates, k=20)

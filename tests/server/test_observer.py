@@ -7,6 +7,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from lookalike import backtest
+from lookalike.search import routes
+from lookalike.search.engine import Tally
 from lookalike.server import logs
 from tests.bars import STATES, bars
 from tests.server.live import in_thread
@@ -115,3 +117,9 @@ def test_a_fault_is_logged_under_the_id_of_its_reply(
     assert logged[-1]["level"] == "error"
     assert "ZeroDivisionError" in logged[-1]["traceback"]
     assert "ZeroDivisionError" not in reply.text
+
+
+def test_the_engines_retries_are_counted(server):
+    server.service.backend.record(routes.on_cpu("simd"), Tally(queries=5, retries=2, fallbacks=1))
+    counted = 'lookalike_search_retries_total{device="cpu",engine="simd"} 2.0'
+    assert counted in server.http.get("/metrics").text

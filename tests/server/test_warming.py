@@ -20,6 +20,9 @@ VARIANTS = [
     {"spacing": 5, "scaler": "robust", "metric": "manhattan", "weights": "distance"},
     {"scaler": "quantile", "metric": "cosine", "aggregation": "median"},
     {"metric": "mahalanobis", "window": "1y"},
+    {"k": None, "features": None},
+    {"k": None, "features": None, "target": "forward_volatility"},
+    {"k": None, "features": None, "target": "forward_direction"},
 ]
 
 

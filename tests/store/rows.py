@@ -6,7 +6,7 @@ import polars as pl
 
 from lookalike import forecast, tables
 from lookalike.specs.datasets import ReadOptions
-from lookalike.specs.models import ModelSpec
+from lookalike.specs.models import ModelSpec, RefitRequest
 
 SPEC = ModelSpec(dataset="d", features=["x"], target="y", horizon=1, target_timing="forward", k=3)
 
@@ -40,3 +40,21 @@ def answer(store, version=None):
 
 def files(store):
     return sorted(store.database.files.iterdir())
+
+
+def flip_a_bit(file):
+    content = bytearray(file.read_bytes())
+    content[60] ^= 1
+    file.write_bytes(content)
+
+
+def three_versions(store):
+    create(store, range(10))
+    store.models.fit("m", SPEC)
+    append(store, frame(range(10, 30)))
+    store.models.refit("m", RefitRequest(cutoff="2020-01-20"))
+    append(store, frame([2], y=[99.0]), overwrite=True)
+    store.models.refit("m", RefitRequest(k=5))
+    answers = [answer(store, version) for version in (1, 2, 3)]
+    assert len(set(answers)) == 3
+    return answers

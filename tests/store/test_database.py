@@ -1,15 +1,16 @@
+import re
 from contextlib import closing
 
 import pytest
 
 from lookalike.errors import StorageError
 from lookalike.store.database import CATALOGUE, Database
-from tests.store.rows import create, files
+from tests.store.rows import create, files, three_versions
 
 
-def test_commits_are_synced_to_a_write_ahead_log(tmp_path):
+def test_commits_are_synced_and_leave_no_log_that_could_be_lost(tmp_path):
     with closing(Database(tmp_path)) as database:
-        assert database.query("PRAGMA journal_mode")[0][0] == "wal"
+        assert database.query("PRAGMA journal_mode")[0][0] == "persist"
         assert database.query("PRAGMA synchronous")[0][0] == 2
 
 
@@ -32,15 +33,6 @@ def test_a_damaged_catalogue_is_a_clear_error(tmp_path):
         Database(tmp_path)
 
 
-def test_a_start_removes_files_that_no_commit_named(reopen):
-    store = reopen()
-    create(store, range(5))
-    named = files(store)
-    for orphan in ("0123.parquet", "4567.parquet.draft"):
-        (store.database.files / orphan).write_bytes(b"cut short")
-    assert files(reopen()) == named
-
-
 def test_losing_the_catalogue_does_not_make_orphans_of_the_files(reopen, tmp_path):
     store = reopen()
     create(store, range(5))
@@ -50,3 +42,13 @@ def test_losing_the_catalogue_does_not_make_orphans_of_the_files(reopen, tmp_pat
     with pytest.raises(StorageError, match="no catalogue"):
         reopen()
     assert files(store) == named
+
+
+def test_no_statement_needs_a_newer_sqlite_than_old_distributions_have(reopen):
+    store, statements = reopen(), []
+    store.database._connection.set_trace_callback(statements.append)
+    three_versions(store)
+    store.datasets.delete("d")
+    store.models.delete("m")
+    assert len(statements) > 20
+    assert not [one for one in statements if re.search("RETURNING|ON CONFLICT", one)]

@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from lookalike.errors import ConflictError, NotFoundError, StorageError
-from lookalike.store import log
+from lookalike.store import log, segments
 from tests.store.rows import append, create, files, frame, stored
 
 
@@ -34,7 +34,7 @@ def test_a_refused_write_changes_nothing(reopen):
 @pytest.mark.parametrize("seed", range(3))
 def test_every_revision_reads_back_after_compactions_and_a_restart(reopen, monkeypatch, seed):
     monkeypatch.setattr(log, "_MAX_INLINE", 4)
-    monkeypatch.setattr(log, "_SMALL_BYTES", 200)
+    monkeypatch.setattr(segments, "_SMALL_BYTES", 200)
     store, chance, expected, history = reopen(), random.Random(seed), {0: 0.0}, {}
     create(store, [0])
     for step in range(1, 50):

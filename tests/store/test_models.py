@@ -1,27 +1,13 @@
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
-from lookalike.errors import ConflictError, InvalidInputError, NotFoundError
+from lookalike.errors import InvalidInputError, NotFoundError
 from lookalike.runtime.cache import Cache
 from lookalike.search import Backend
 from lookalike.specs.models import RefitRequest
-from lookalike.store import Store, log
-from lookalike.store.backup import back_up
-from tests.store.rows import SPEC, answer, append, create, files, frame, stored
-
-
-def three_versions(store):
-    create(store, range(10))
-    store.models.fit("m", SPEC)
-    append(store, frame(range(10, 30)))
-    store.models.refit("m", RefitRequest(cutoff="2020-01-20"))
-    append(store, frame([2], y=[99.0]), overwrite=True)
-    store.models.refit("m", RefitRequest(k=5))
-    answers = [answer(store, version) for version in (1, 2, 3)]
-    assert len(set(answers)) == 3
-    return answers
+from lookalike.store import Store, models, segments
+from tests.store.rows import SPEC, answer, append, create, files, frame, three_versions
 
 
 def test_versions_outlive_their_dataset_and_share_its_rows(reopen):
@@ -36,7 +22,7 @@ def test_versions_outlive_their_dataset_and_share_its_rows(reopen):
 
 
 def test_space_comes_back_with_the_last_version_that_needs_it(reopen, monkeypatch):
-    monkeypatch.setattr(log, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(segments, "_SMALL_BYTES", 0)
     store = reopen()
     answers = three_versions(store)
     store.datasets.delete("d")
@@ -68,24 +54,6 @@ def test_a_failed_refit_leaves_the_model_as_it_was(reopen):
     assert answer(store) == answer(reopen()) == answers[2]
 
 
-def test_a_backup_taken_during_writes_restores_the_same_answers(reopen, tmp_path, monkeypatch):
-    monkeypatch.setattr(log, "_MAX_INLINE", 2)
-    store = reopen()
-    answers = three_versions(store)
-    copies = [tmp_path / f"copy{number}" for number in range(4)]
-    with ThreadPoolExecutor(1) as pool:
-        writes = [pool.submit(append, store, frame([day])) for day in range(30, 70)]
-        for copy in copies:
-            back_up(tmp_path / "data", copy)
-    assert writes[-1].result().rows == 70
-    with pytest.raises(ConflictError, match="exists"):
-        back_up(tmp_path / "data", copies[0])
-    for copy in copies:
-        restored = reopen(copy)
-        assert [answer(restored, version) for version in (1, 2, 3)] == answers
-        assert stored(restored).height == restored.datasets.info("d").rows
-
-
 def test_refitting_on_every_bar_does_not_fill_the_cache(tmp_path):
     cache, sizes = Cache(), []
     with closing(Store(tmp_path, Backend(device="cpu"), cache)) as store:
@@ -97,3 +65,26 @@ def test_refitting_on_every_bar_does_not_fill_the_cache(tmp_path):
             answer(store)
             sizes.append(cache.nbytes)
     assert sizes[-1] < 1.05 * sizes[0]
+
+
+@pytest.mark.parametrize("last", ["model", "dataset"])
+def test_deleting_frees_the_cache(tmp_path, last):
+    cache = Cache()
+    with closing(Store(tmp_path, Backend(device="cpu"), cache)) as store:
+        three_versions(store)
+        version = store.models.version("m")
+        deletions = [lambda: store.datasets.delete("d"), lambda: store.models.delete("m")]
+        for delete in deletions if last == "model" else reversed(deletions):
+            assert cache.nbytes
+            delete()
+            with suppress(NotFoundError):  # a query that began before the deletion
+                store.models.fitted(version)
+        assert cache.nbytes == 0
+
+
+def test_a_long_history_of_versions_is_deleted_whole(reopen, monkeypatch):
+    monkeypatch.setattr(models, "_DELETED_AT_ONCE", 2)
+    store = reopen()
+    three_versions(store)
+    store.models.delete("m")
+    assert store.models.all() == reopen().models.all() == []

@@ -1,6 +1,7 @@
 """A data directory that a release wrote opens whole, and gives the answers that it gave then."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import pytest
 from tests.server.live import in_thread
 
 FORMATS = sorted(Path(__file__).parent.glob("format_*"))
+# On a panel, `effective_k` has come to allow for entities that move together.
+RECOUNTED = re.compile(r"/v1/models/(ranks|third.*month)/.*\.effective_k")
 
 
 def assert_holds(now, then, place):
@@ -16,7 +19,7 @@ def assert_holds(now, then, place):
 
     Logarithms and LAPACK round differently between CPUs.
     """
-    if then is None and "spec." in place:
+    if (then is None and "spec." in place) or RECOUNTED.fullmatch(place):
         return
     if isinstance(then, dict):
         for name, value in then.items():

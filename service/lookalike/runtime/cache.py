@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterator
 from concurrent.futures import Future
 from typing import Any, Protocol, TypeVar, cast
 
@@ -63,9 +63,10 @@ class Cache:
         promise.set_result(value)
         return value
 
-    def keys(self) -> list[Hashable]:
+    def __iter__(self) -> Iterator[Hashable]:
+        """The keys, as they are now."""
         with self._lock:
-            return list(self._entries)
+            return iter(list(self._entries))
 
     def discard(self, key: Hashable) -> None:
         """Forget the value under `key`, if there is one."""

@@ -29,6 +29,12 @@ def reserve(what: str, nbytes: int) -> None:
         claim.budget.grow(claim, what, {what: nbytes}, {})
 
 
+def check(what: str, nbytes: int) -> None:
+    """Raise the 413 that `reserve` would, but hold nothing."""
+    if claim := _claim.get():
+        claim.budget.refuse_excess(what, _total({claim}) + nbytes)
+
+
 @contextmanager
 def reserved(what: str, nbytes: int) -> Iterator[None]:
     """As `reserve`, until the block ends."""
@@ -40,14 +46,17 @@ def reserved(what: str, nbytes: int) -> Iterator[None]:
 
 
 def release(what: str) -> None:
-    if (claim := _claim.get()) and what in claim.parts:
+    if (claim := _claim.get()) and (what in claim.parts or what in claim.pins):
         claim.budget.shrink(claim, what)
 
 
 def pin(what: str, value: Sized) -> None:
-    """Count a cached value as in use: evicting it would free nothing. Its users share the cost."""
+    """Count a cached value as in use: evicting it would free nothing. Its users share the cost.
+
+    Naming `what` again replaces the value.
+    """
     if (claim := _claim.get()) and (nbytes := value.nbytes) > _SMALL_BYTES:
-        claim.budget.grow(claim, what, {}, {id(value): (value, nbytes)})
+        claim.budget.grow(claim, what, {}, {what: (value, nbytes)})
 
 
 @dataclass(eq=False)
@@ -55,20 +64,24 @@ class _Claim:
     budget: "Budget"
     waits: bool
     parts: dict[str, int] = field(default_factory=dict)
-    pins: dict[int, tuple[Sized, int]] = field(default_factory=dict)  # by id
+    pins: dict[str, tuple[Sized, int]] = field(default_factory=dict)
     ended: bool = False
 
 
 class Budget:
-    """The cache gets whatever the claims leave."""
+    """The cache gets whatever the claims leave.
 
-    def __init__(self, limit: int, cache: Cache) -> None:
+    Large claims may take `limit` together. The `headroom` beyond it keeps small models served.
+    """
+
+    def __init__(self, limit: int, cache: Cache, headroom: int = 0) -> None:
         self.limit = limit
+        self._headroom = headroom
         self.reserved = 0
         self._cache = cache
         self._claims: set[_Claim] = set()
         self._changed = threading.Condition()
-        cache.squeeze(limit, ())
+        cache.squeeze(limit + headroom, ())
 
     @contextmanager
     def claim(self, waits: bool = False) -> Iterator[None]:
@@ -85,18 +98,22 @@ class Budget:
                     self._claims.discard(claim)
                     self._settle()
 
+    def refuse_excess(self, what: str, needed: int) -> None:
+        if needed > self.limit:
+            raise TooLargeError(
+                f"With {what}, this needs about {_mib(needed)} of memory, and the server has "
+                f"{_mib(self.limit)} for its work; ask for less at a time, or give the server "
+                "more memory (LOOKALIKE_MEMORY_BYTES)."
+            )
+
     def grow(
-        self, claim: _Claim, what: str, parts: dict[str, int], pins: dict[int, tuple[Sized, int]]
+        self, claim: _Claim, what: str, parts: dict[str, int], pins: dict[str, tuple[Sized, int]]
     ) -> None:
         with self._changed:
             grown = _Claim(self, claim.waits, claim.parts | parts, claim.pins | pins)
-            if (needed := _total({grown})) > self.limit:
-                raise TooLargeError(
-                    f"With {what}, this needs about {_mib(needed)} of memory, and the server has "
-                    f"{_mib(self.limit)} for its work; ask for less at a time, or give the server "
-                    "more memory (LOOKALIKE_MEMORY_BYTES)."
-                )
-            while _total(self._claims - {claim} | {grown}) > self.limit:
+            self.refuse_excess(what, needed := _total({grown}))
+            limit = self.limit + (self._headroom if needed <= self._headroom // 4 else 0)
+            while _total(self._claims - {claim} | {grown}) > limit:
                 if not claim.waits:
                     raise BusyError(
                         f"With {what}, this needs about {_mib(needed)} of memory, which other "
@@ -112,17 +129,18 @@ class Budget:
     def shrink(self, claim: _Claim, what: str) -> None:
         with self._changed:
             claim.parts.pop(what, None)
+            claim.pins.pop(what, None)
             self._settle()
 
     def _settle(self) -> None:
         self.reserved = _total(self._claims)
-        pinned = {pin for claim in self._claims for pin in claim.pins}
-        self._cache.squeeze(self.limit - self.reserved, pinned)
+        pinned = {id(value) for claim in self._claims for value, _ in claim.pins.values()}
+        self._cache.squeeze(self.limit + self._headroom - self.reserved, pinned)
         self._changed.notify_all()
 
 
 def _total(claims: set[_Claim]) -> int:
-    pins = {key: nbytes for claim in claims for key, (_, nbytes) in claim.pins.items()}
+    pins = {id(value): nbytes for claim in claims for value, nbytes in claim.pins.values()}
     return sum(pins.values()) + sum(sum(claim.parts.values()) for claim in claims)
 
 

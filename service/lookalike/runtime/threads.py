@@ -10,8 +10,7 @@ from contextvars import copy_context
 from itertools import pairwise
 from typing import TypeVar
 
-from lookalike import cgroups
-from lookalike.runtime import cancellation
+from lookalike.runtime import cancellation, cgroups
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -9,6 +9,7 @@ import lookalike
 from lookalike.server import metrics, problems
 from lookalike.server.guard import Guard
 from lookalike.server.keys import Keys
+from lookalike.server.lifetime import Lifetime
 from lookalike.server.observer import Observer
 from lookalike.server.openapi import Schema, complete
 from lookalike.server.routes import ROUTERS
@@ -40,7 +41,8 @@ def create_app(service: Service, keys: Keys | None) -> FastAPI:
     )
     app.state.service = service
     app.state.metrics = metrics.Metrics(service)
-    app.add_middleware(Guard, keys, service.settings.max_requests, service.budget)
+    app.add_middleware(Lifetime, service)
+    app.add_middleware(Guard, keys, service.settings.max_requests)
     problems.install(app)
     for router in (*ROUTERS, metrics.router):
         app.include_router(router)

@@ -2,14 +2,16 @@
 
 import asyncio
 from collections.abc import Callable, Hashable, Sequence
+from contextvars import Context
 from typing import Generic, TypeVar
 
+from lookalike.runtime import cancellation
 from lookalike.server.service import Service
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_Outcomes = Sequence[R | Exception]
+_Outcomes = Sequence[R | BaseException]
 
 
 class MicroBatcher(Generic[T, R]):
@@ -39,23 +41,27 @@ class MicroBatcher(Generic[T, R]):
             for (_, result), outcome in zip(batch, done.result(), strict=True):
                 if result.cancelled():
                     continue
-                if isinstance(outcome, Exception):
+                if isinstance(outcome, BaseException):
                     result.set_exception(outcome)
                 else:
                     result.set_result(outcome)
             self._start(service, key, work)
 
-        service.answer(lambda: _outcomes(work, [item for item, _ in batch])).add_done_callback(
-            finish
-        )
+        items = [item for item, _ in batch]
+        # In a context of its own, since no one request's disconnect may stop it.
+        running = Context().run(service.at_once, lambda: _outcomes(service, work, items))
+        running.add_done_callback(finish, context=Context())
         self._waiting[key] = []
 
 
-def _outcomes(work: Callable[[list[T]], list[R]], items: list[T]) -> _Outcomes[R]:
+def _outcomes(service: Service, work: Callable[[list[T]], list[R]], items: list[T]) -> _Outcomes[R]:
     """If the items fail together each goes alone, so that nobody gets another's error."""
     try:
-        return work(items)
+        with service.budget.claim(), cancellation.when(lambda: service.must_stop(False)):
+            return work(items)
+    except cancellation.CancelledError as stop:
+        return [stop] * len(items)
     except Exception as error:
         if len(items) == 1:
             return [error]
-    return [outcome for item in items for outcome in _outcomes(work, [item])]
+    return [outcome for item in items for outcome in _outcomes(service, work, [item])]

@@ -1,23 +1,26 @@
 """Request bodies, read against their limits, and replies in the format that was asked for."""
 
+import asyncio
 import functools
 import io
 import re
-from collections.abc import Mapping
 from typing import TypeVar
 
-import polars as pl
-from fastapi import Request, Response
+from fastapi import Request
 from pydantic import BaseModel
 
 from lookalike import tables
-from lookalike.errors import InvalidInputError, TooLargeError
+from lookalike.errors import InvalidInputError, StalledError, TooLargeError
+from lookalike.runtime import memory
 from lookalike.server.service import service_of
 from lookalike.specs.validation import parse
 
 M = TypeVar("M", bound=BaseModel)
 
 _MAX_SPEC_BYTES = 4 * 2**20  # bytes; room for a matrix of 400 features
+_PROGRESS_BYTES = 2**16  # a body has stalled if less than this comes in `stall_seconds`
+_RESERVED_AT_ONCE = 2**22
+_BODY = "the body"
 _QUALITY = re.compile(r";\s*q=([01](?:\.[0-9]*)?)")
 
 
@@ -32,7 +35,7 @@ async def read_upload(request: Request, upload: str | None) -> bytes:
         return await read_file(request)
     await _read(request, 0, "send either a body or `upload`")
     service = service_of(request)
-    service.budget.claim(request.scope, service.uploads.size(upload))
+    memory.reserve(_BODY, service.uploads.size(upload))
     return await service.uploads.take(upload)
 
 
@@ -53,17 +56,33 @@ async def read_spec(request: Request, model: type[M]) -> M:
 
 
 async def _read(request: Request, limit: int, remedy: str) -> bytes:
-    body, budget = io.BytesIO(), service_of(request).budget
     if (announced := int(request.headers.get("content-length", 0))) <= limit:
-        budget.check(request.scope, announced)
-        async for chunk in request.stream():
-            body.write(chunk)
-            if body.tell() > limit:
-                break
-            budget.claim(request.scope, body.tell())
-        else:
-            return body.getvalue()
+        with memory.reserved(_BODY, announced):
+            pass  # held only as it arrives, so that a client cannot hold memory by promising it
+        if len(body := await _receive(request, limit)) <= limit:
+            return body
     raise TooLargeError(f"The body is over the limit of {limit:,} bytes; {remedy}.")
+
+
+async def _receive(request: Request, limit: int) -> bytes:
+    """It stops once it has more than `limit`."""
+    body, due, seconds = io.BytesIO(), _PROGRESS_BYTES, service_of(request).settings.stall_seconds
+    try:
+        async with asyncio.timeout(seconds) as deadline:
+            async for chunk in request.stream():
+                body.write(chunk)
+                if (size := body.tell()) > limit:
+                    break
+                if size >= due:
+                    due = size + _PROGRESS_BYTES
+                    deadline.reschedule(asyncio.get_running_loop().time() + seconds)
+                    memory.reserve(_BODY, size + -size % _RESERVED_AT_ONCE)
+    except TimeoutError:
+        raise StalledError(
+            f"The body stalled for {seconds:g} seconds; send it again, or raise "
+            "LOOKALIKE_STALL_SECONDS."
+        ) from None
+    return body.getvalue()
 
 
 def content_type(request: Request) -> str:
@@ -89,9 +108,3 @@ def _negotiate(accept: str) -> str:
             f"No reply can be written as {accept[:80]!r}; accept {', '.join(tables.MEDIA_TYPES)}."
         )
     return max(offers, key=lambda offer: offer[0])[1]
-
-
-def table_reply(
-    frame: pl.DataFrame, media_type: str, headers: Mapping[str, str] | None = None
-) -> Response:
-    return Response(tables.write(frame, media_type), headers=headers, media_type=media_type)

@@ -13,7 +13,7 @@ from lookalike.store import Store
 NAME = "demo"
 PANEL = "synthetic-panel"
 
-_SPEC = ModelSpec(dataset=NAME, states=States(price="Close", volume="Volume"), horizon=21, k=50)
+_SPEC = ModelSpec(dataset=NAME, states=States(price="Close", high="High", low="Low"), horizon=21)
 
 
 def install(store: Store) -> None:

@@ -8,7 +8,6 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from lookalike.errors import BusyError, ForbiddenError, LookalikeError
 from lookalike.server import problems
 from lookalike.server.keys import Keys, is_loopback
-from lookalike.server.limits import Budget
 
 MAY_WRITE = "lookalike.may_write"  # the key of the guard's verdict in the ASGI scope
 
@@ -19,12 +18,11 @@ _HOST = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([^:]+))(?::[0-9]*)?")
 class Guard:
     """Plain ASGI middleware, which costs a request a few microseconds."""
 
-    def __init__(self, app: ASGIApp, keys: Keys | None, max_requests: int, budget: Budget) -> None:
+    def __init__(self, app: ASGIApp, keys: Keys | None, max_requests: int) -> None:
         self._app = app
         self._keys = keys
         self._max_requests = max_requests
         self._requests = 0
-        self._budget = budget
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -38,7 +36,6 @@ class Guard:
             return await self._app(scope, receive, send)
         finally:
             self._requests -= 1
-            self._budget.release(scope)
 
     def _admit(self, path: str, headers: dict[bytes, bytes]) -> bool:
         if self._keys is None:

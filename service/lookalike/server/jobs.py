@@ -13,12 +13,13 @@ from typing import Any
 
 from lookalike.errors import BusyError, LookalikeError, StorageError
 from lookalike.report.results import Results
-from lookalike.runtime import cluster
+from lookalike.runtime import cancellation, cluster
 from lookalike.runtime.cancellation import CancelledError
+from lookalike.runtime.memory import Budget
 from lookalike.runtime.runner import Runner
 from lookalike.specs.jobs import Job, JobInfo, Kind
 from lookalike.specs.replies import Problem
-from lookalike.store.datasets import Revision
+from lookalike.store.datasets import Inputs
 from lookalike.store.jobs import INTERRUPTED, Jobs
 
 Work = Callable[[Runner], Results[Any]]
@@ -38,8 +39,9 @@ class _Entry:
 class Queue:
     """A job that has not ended is described from here, and any other from the store."""
 
-    def __init__(self, stored: Jobs, limit: int, scheduler: str | None) -> None:
+    def __init__(self, stored: Jobs, budget: Budget, limit: int, scheduler: str | None) -> None:
         self._stored = stored
+        self._budget = budget
         self._limit = limit
         self._scheduler = scheduler
         self._live: dict[str, _Entry] = {}  # oldest first
@@ -49,12 +51,12 @@ class Queue:
         self._worker = threading.Thread(target=self._work, name="lookalike-job", daemon=True)
         self._worker.start()
 
-    def submit(self, kind: Kind, revision: Revision, work: Work, /, **about: Any) -> Job:
-        """Call while nothing can free `revision`. `about` are further fields of `JobInfo`."""
+    def submit(self, kind: Kind, inputs: Inputs, work: Work, /, **about: Any) -> Job:
+        """Call while nothing can free `inputs`. `about` are further fields of `JobInfo`."""
         job = JobInfo(id=uuid.uuid4().hex, kind=kind, created_at=datetime.now(UTC), **about)
         with self._changed:
             self._check_room()
-            self._stored.add(job, revision)
+            self._stored.add(job, inputs)
             self._live[job.id] = _Entry(job, work)
             self._changed.notify()
         return Job(**dict(job))
@@ -83,10 +85,13 @@ class Queue:
         self._stored.delete(job_id)
         self._unrecorded.pop(job_id, None)
 
+    def stop(self) -> None:
+        """Start no other job, and cancel this one. The store says that they were interrupted."""
+        self._closing = True
+
     def close(self) -> None:
-        """Stop after the chunk under way. The store says that the jobs left were interrupted."""
         with self._changed:
-            self._closing = True
+            self.stop()
             self._changed.notify()
         self._worker.join()
 
@@ -109,7 +114,8 @@ class Queue:
                 entry = next(iter(self._live.values()))
                 entry.update(state="running", started_at=datetime.now(UTC))
             try:
-                self._run(entry)
+                with self._budget.claim(waits=True):
+                    self._run(entry)
             except CancelledError:
                 self._end(entry, state="failed", error=INTERRUPTED)  # unless it was cancelled
             except LookalikeError as error:
@@ -118,15 +124,19 @@ class Queue:
                 _logger.exception("Job %s failed.", entry.job.id)
                 fault = LookalikeError("The job met a fault; the server's log has the details.")
                 self._end(entry, state="failed", error=Problem.of(fault))
+            del entry  # its work may hold a deleted model
 
     def _run(self, entry: _Entry) -> None:
         job_id = entry.job.id
-        runner = cluster.runner(
-            self._scheduler,
-            progress=lambda share: entry.update(progress=share),
-            cancelled=lambda: self._closing or job_id not in self._live,
-        )
-        found = entry.work(runner)
+
+        def cancelled() -> bool:
+            return self._closing or job_id not in self._live
+
+        with cancellation.when(cancelled):
+            runner = cluster.runner(
+                self._scheduler, lambda done: entry.update(progress=done), cancelled
+            )
+            found = entry.work(runner)
         done = entry.job.model_copy(update={"state": "done", "progress": 1.0})
         self._stored.end(done, found.result, found.frame)
         with self._changed:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lookalike.errors import AuthenticationError, StorageError
 from lookalike.server.settings import Settings
-from lookalike.store.database import disk_errors, write_durably
+from lookalike.store.disk import disk_errors, write_durably
 
 
 @dataclass(frozen=True)

@@ -1,58 +1,39 @@
-"""The limits on work and on bodies in flight. Those on a table's size are the reader's."""
+"""The limits on a job. Those on a prediction are in `costs`, and on a table in its reader."""
 
-from starlette.types import Scope
-
-from lookalike.errors import BusyError, TooLargeError
+from lookalike.errors import TooLargeError
+from lookalike.forecast import Fitted
 from lookalike.server.settings import Settings
-from lookalike.specs.backtests import Grid
+from lookalike.specs.backtests import BacktestRequest
+from lookalike.specs.peers import PeerSpec
+from lookalike.tables import Table
 
-_CLAIMED = "lookalike.claimed"  # a key of the ASGI scope
-_SMALL_BODY = 2**20  # bytes; always let in, so that large uploads never shut out predictions
-
-
-class Budget:
-    """The bytes of large bodies that requests hold. Only the event loop uses it."""
-
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._held = 0
-
-    def check(self, scope: Scope, size: int) -> None:
-        """A body that is alone is always let in, so one that is sent again will get its turn."""
-        others = self._held - scope.get(_CLAIMED, 0)
-        if size > _SMALL_BODY and others and others + size > self._limit:
-            raise BusyError(
-                f"The server holds {others:,} bytes of other requests; try again in a second, or "
-                "raise LOOKALIKE_MAX_IN_FLIGHT_BYTES."
-            )
-
-    def claim(self, scope: Scope, size: int) -> None:
-        """The request now holds `size` bytes, until it is released."""
-        if size > _SMALL_BODY:
-            self.check(scope, size)
-            self._held += size - scope.get(_CLAIMED, 0)
-            scope[_CLAIMED] = size
-
-    def release(self, scope: Scope) -> None:
-        self._held -= scope.pop(_CLAIMED, 0)
+_BACKTEST_BYTES_PER_ROW = 600
+_PEER_BYTES_PER_ROW = 150
+_BYTES_PER_VALUE = 24
+_BYTES_PER_NEIGHBOR = 80
+_NEIGHBORS_IN_A_CHUNK = 2**22
 
 
-def check_neighbors(queries: int, k: int, listed: bool, settings: Settings) -> None:
-    """`listed` says that the reply is to hold the neighbours, not only their forecasts."""
-    limit, variable = settings.max_neighbors, "LOOKALIKE_MAX_NEIGHBORS"
-    if listed and settings.max_listed < limit:
-        limit, variable = settings.max_listed, "LOOKALIKE_MAX_LISTED"
-    if queries * k > limit:
-        raise TooLargeError(
-            f"{queries:,} queries at k={k:,} are more than {limit:,} neighbours ({variable}); "
-            "send fewer queries at a time."
-        )
-
-
-def check_grid(grid: Grid | None, settings: Settings) -> None:
-    candidates = grid.candidates if grid else 1
+def check_grid(asked: BacktestRequest, settings: Settings) -> None:
+    candidates = asked.grid.candidates if asked.grid else 1
     if candidates > settings.max_candidates:
         raise TooLargeError(
             f"The grid has {candidates:,} candidates, and the limit is {settings.max_candidates:,} "
             "(LOOKALIKE_MAX_CANDIDATES); list fewer."
         )
+
+
+def backtest_bytes(fitted: Fitted, asked: BacktestRequest) -> int:
+    """Beside the model: its rows and their scoring, a chunk, and a grid's other fits."""
+    grid, rows, classes = asked.grid, fitted.summary.rows, fitted.history.classes
+    columns = len(fitted.spec.quantiles) if classes is None else len(classes)
+    features = sum(map(len, grid.features or ())) if grid else 0
+    k = max(fitted.summary.k, *(grid.k or [1] if grid else [1]))
+    per_row = _BACKTEST_BYTES_PER_ROW + _BYTES_PER_VALUE * (columns + features)
+    return rows * per_row + _BYTES_PER_NEIGHBOR * min(rows * k, _NEIGHBORS_IN_A_CHUNK)
+
+
+def peers_bytes(table: Table, spec: PeerSpec, whole: bool) -> int:
+    """A study reads the `whole` of each feature, and so do lags and joins."""
+    features = len(spec.features) if whole or spec.joins else len(spec.lags)
+    return table.frame.height * (_PEER_BYTES_PER_ROW + 8 * features)

@@ -13,14 +13,21 @@ from prometheus_client import (
     ProcessCollector,
     generate_latest,
 )
-from prometheus_client.core import GaugeMetricFamily, InfoMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 
 import lookalike
+from lookalike.search.engine import Tally
 from lookalike.server.routing import new_router
 from lookalike.server.service import Service
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60)
 _METHODS = frozenset(HTTPMethod)
+_SEARCH_COUNTERS = {
+    "queries": "Queries that an engine searched.",
+    "retries": "Queries searched again, as their candidates could not be proven enough.",
+    "fallbacks": "Queries that the float64 scan answered after an engine.",
+    "seconds": "Spent in an engine's searches.",
+}
 
 router = new_router("", "health")
 
@@ -59,6 +66,9 @@ class Metrics:
             "requests_in_flight": ("Requests under way, this one included.", self.in_flight),
             "cache_bytes": ("Held by cached versions, folds and indexes.", service.cache.nbytes),
             "cache_limit_bytes": ("The most that the cache keeps.", service.cache.limit),
+            "memory_reserved_bytes": ("Held by large requests and jobs.", service.budget.reserved),
+            "memory_budget_bytes": ("What they and the cache share.", service.budget.limit),
+            "degraded": ("1 if /health lists a problem.", bool(service.store.problems())),
             "gpu_in_use": ("1 if large searches run on a GPU now.", status.device != "cpu"),
         }
         for name, (meaning, value) in gauges.items():
@@ -68,11 +78,22 @@ class Metrics:
         for state in ("queued", "running"):
             jobs.add_metric([state], states.count(state))
         yield jobs
+        yield from _search_counters(service.backend.totals())
         about = {"version": lookalike.__version__, "engine": status.engine, "device": status.device}
         yield InfoMetricFamily("lookalike", "What serves large searches now.", about)
 
     def _new_series(self, method: str, route: str, status: int) -> tuple[Histogram, Counter]:
         return self._latency.labels(method, route), self._requests.labels(method, route, status)
+
+
+def _search_counters(totals: dict[tuple[str, str], Tally]) -> Iterator[Metric]:
+    for name, meaning in _SEARCH_COUNTERS.items():
+        counter = CounterMetricFamily(
+            f"lookalike_search_{name}", meaning, labels=["engine", "device"]
+        )
+        for served, total in totals.items():
+            counter.add_metric(served, getattr(total, name))
+        yield counter
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

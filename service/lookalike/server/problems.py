@@ -7,11 +7,15 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from lookalike.errors import InvalidInputError, LookalikeError
+from lookalike.errors import BusyError, InvalidInputError, LookalikeError
 from lookalike.specs.replies import PROBLEM, Problem
 from lookalike.specs.validation import explain
 
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
+    503: {"Retry-After": "1"},
+}
 
 
 def install(app: FastAPI) -> None:
@@ -22,6 +26,13 @@ def install(app: FastAPI) -> None:
 
 def reply(error: LookalikeError) -> Response:
     return _respond(Problem.of(error), _HEADERS.get(error.status))
+
+
+def stopped(client_left: bool) -> Response:
+    """For a request whose work was cancelled."""
+    if client_left:
+        return _respond(Problem.saying(400, "The connection closed before the reply was ready."))
+    return reply(BusyError("The server is stopping; send the request again once it is back."))
 
 
 async def _handle(request: Request, error: Exception) -> Response:

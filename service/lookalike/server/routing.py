@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from lookalike.errors import ForbiddenError, InvalidInputError
 from lookalike.server.guard import MAY_WRITE
+from lookalike.server.lifetime import WRITES
 from lookalike.specs.validation import unknown
 
 # For `openapi_extra`: this route changes nothing, though it is not a GET.
@@ -36,6 +37,8 @@ class _Route(APIRoute):
         async def checked(request: Request) -> Response:
             if writes and not request.scope[MAY_WRITE]:
                 raise ForbiddenError("This API key may only read and predict; use the main key.")
+            if writes:
+                request.scope[WRITES] = True
             if request.scope["query_string"]:
                 _check_parameters(request, known)
             return await handle(request)

@@ -11,14 +11,22 @@ import uvicorn
 from lookalike.errors import InvalidInputError
 from lookalike.server import demo, keys, logs, warming
 from lookalike.server.app import create_app
-from lookalike.server.service import Service
+from lookalike.server.service import WRITE_GRACE_SECONDS, Service
 from lookalike.server.settings import Settings
 
-_DRAIN_SECONDS = 30
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+        super().__init__(config)
+        self._service = service
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._service.stop()
+        await super().shutdown(sockets)
 
 
 def serve(settings: Settings, say: Callable[[str], None]) -> None:
-    """Serve until SIGTERM or SIGINT, then finish the requests under way."""
+    """Serve until SIGTERM or SIGINT, then finish the writes under way and stop the rest."""
     # Uvicorn raises the signal again once it has drained; exiting lets the store close.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     logs.install(settings.log_level)
@@ -43,9 +51,9 @@ def new_server(service: Service, held: keys.Keys | None) -> uvicorn.Server:
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=75,  # longer than clients keep theirs, so they never meet a closed one
-        timeout_graceful_shutdown=_DRAIN_SECONDS,
+        timeout_graceful_shutdown=WRITE_GRACE_SECONDS + 2,
     )
-    return uvicorn.Server(config)
+    return _Server(config, service)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -74,6 +82,7 @@ def _greeting(service: Service, held: keys.Keys | None, listener: socket.socket)
         lines.append(f"Jobs run on the workers of {scheduler}")
     if held and held.file:
         lines.append(f"The API key is in {held.file.resolve()}")
+    lines += service.store.problems()
     if service.settings.demo:
         lines.append(demo.invitation(url, needs_key=held is not None))
     return "\n".join(lines)

@@ -4,17 +4,26 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, ByteSize, Field, PositiveInt, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    ByteSize,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from lookalike.errors import InvalidInputError
 from lookalike.specs.backtests import MAX_CANDIDATES
 from lookalike.specs.datasets import ReadLimits
 from lookalike.specs.models import MAX_LISTED
-from lookalike.specs.settings import Compute
+from lookalike.specs.settings import Compute, usable_memory
 from lookalike.specs.validation import explain
 
 _READ = ReadLimits()
+_PROGRAM_BYTES = 384 * 2**20
 
 
 def _sendable(key: SecretStr) -> SecretStr:
@@ -40,18 +49,25 @@ class Settings(BaseSettings, Compute):
     api_key: Key | None = None
     read_key: Key | None = None
 
+    memory_bytes: ByteSize = Field(default_factory=usable_memory)
+    stall_seconds: PositiveFloat = 10
+
     max_body_bytes: ByteSize = ByteSize(4 * 2**30)
     max_json_bytes: ByteSize = ByteSize(64 * 2**20)
     max_decoded_bytes: ByteSize = Field(default=ByteSize(_READ.decoded_bytes), ge=1)
     max_columns: PositiveInt = _READ.columns
     max_json_depth: int = Field(default=_READ.json_depth, ge=2)
-    max_in_flight_bytes: ByteSize = ByteSize(4 * 2**30)
     max_staged_bytes: ByteSize = ByteSize(16 * 2**30)
     max_neighbors: PositiveInt = 10**9
     max_listed: int = Field(default=MAX_LISTED, ge=1, le=MAX_LISTED)
     max_candidates: int = Field(default=MAX_CANDIDATES, ge=1, le=MAX_CANDIDATES)
     max_requests: PositiveInt = 256
     max_jobs: PositiveInt = 64
+
+    @property
+    def budget_bytes(self) -> int:
+        """For requests, jobs and the cache. The rest is for the program, and a margin."""
+        return max(self.memory_bytes // 8, self.memory_bytes * 7 // 8 - _PROGRAM_BYTES)
 
     @property
     def read_limits(self) -> ReadLimits:

@@ -9,7 +9,7 @@ from typing import IO
 from lookalike.errors import BusyError, ConflictError, NotFoundError, StorageError, TooLargeError
 from lookalike.server.settings import Settings
 from lookalike.specs.requests import Piece
-from lookalike.store.database import disk_errors
+from lookalike.store.disk import disk_errors
 
 _IDLE_SECONDS = 300.0
 _MAX_UPLOADS = 64  # each is an open file

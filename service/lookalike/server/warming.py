@@ -9,8 +9,8 @@ from lookalike import backtest, forecast, peers, tables
 from lookalike.peers import demo
 from lookalike.runtime.cache import Cache
 from lookalike.runtime.runner import LocalRunner
-from lookalike.search import Backend, Index, Metric
-from lookalike.search.cpu.self_join import SelfJoin
+from lookalike.search import Backend
+from lookalike.search.cpu.simd import compile_tree
 from lookalike.specs.backtests import BacktestRequest
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.models import ModelSpec, States
@@ -28,7 +28,7 @@ def warm(backend: Backend) -> None:
     """Run each kind of work once, on a little made-up data."""
     _forecasts(backend)
     _peers(backend)
-    _large_searches()
+    compile_tree()
 
 
 def _forecasts(backend: Backend) -> None:
@@ -51,11 +51,3 @@ def _peers(backend: Backend) -> None:
     for scaler in ("rank", "standard"):
         peers.at(table, PeersRequest(**asked, scaler=scaler), backend)
     peers.study(table, PeerStudyRequest(**asked, step=3, horizon=3), backend, LocalRunner())
-
-
-def _large_searches() -> None:
-    """The least work for which the CPU engine builds its k-d tree, and runs a self-join."""
-    rows, simd = np.random.default_rng(0).standard_normal((2000, 24)), Backend("simd")
-    for width, backend in ((2, simd), (24, SelfJoin(simd, len(rows), 5))):
-        some = np.ascontiguousarray(rows[:, :width])
-        Index(some, Metric("euclidean"), backend).search(some, 5)

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from lookalike.errors import ConflictError
 from lookalike.specs.backtests import BacktestRequest, BacktestResult
+from lookalike.specs.datasets import ColumnInfo
 from lookalike.specs.peers import PeerStudyRequest, PeerStudyResult
 from lookalike.specs.replies import Problem
 
@@ -24,6 +25,8 @@ class JobInfo(BaseModel):
     progress: float = Field(default=0.0, description="The share of the work done, from 0 to 1.")
     dataset: str
     revision: int
+    joined: dict[str, int] = Field(default={}, description="The revision of each joined dataset.")
+    times: ColumnInfo | None = Field(default=None, description="The dataset's time column.")
     model: str | None = None
     version: int | None = None
     request: BacktestRequest | PeerStudyRequest | None = Field(

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field
 
 from lookalike.errors import LookalikeError
-from lookalike.specs.datasets import ColumnInfo
+from lookalike.specs.datasets import ColumnInfo, Corrected
 from lookalike.specs.models import FitSummary, ModelSpec
 
 ARROW = "application/vnd.apache.arrow.stream"
@@ -43,7 +43,8 @@ class Problem(BaseModel):
 class Health(BaseModel):
     """The server is up, and searches like this."""
 
-    status: Literal["ok"] = "ok"
+    status: Literal["ok", "degraded"] = "ok"
+    problems: tuple[str, ...] = Field(default=(), description="Why it is degraded, and the remedy.")
     version: str
     engine: str
     device: str
@@ -58,6 +59,7 @@ class DatasetInfo(BaseModel):
     rows: int
     time: str | None
     entity: str | None
+    period: str | None = Field(default=None, description="The column of what each row describes.")
     columns: tuple[ColumnInfo, ...]
     notes: tuple[str, ...] = Field(description="What the upload held besides the table.")
     updated_at: datetime
@@ -75,6 +77,10 @@ class Appended(Merged, DatasetInfo):
     """A dataset after an append, and what became of the rows that were sent."""
 
 
+class CorrectedDataset(Corrected, DatasetInfo):
+    """A dataset after a correction, and what that changed."""
+
+
 class ModelInfo(FitSummary):
     """One immutable version of a model."""
 
@@ -82,6 +88,7 @@ class ModelInfo(FitSummary):
     version: int
     dataset: str
     revision: int = Field(description="The revision of the dataset that it was fitted on.")
+    joined: dict[str, int] = Field(default={}, description="The revision of each joined dataset.")
     cutoff: datetime | None = Field(description="It knows nothing later than this.")
     spec: ModelSpec
     created_at: datetime

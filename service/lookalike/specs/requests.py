@@ -1,9 +1,11 @@
 """The query parameters of routes, which are also the keywords of the SDK and the library."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict, Field
 
 from lookalike.specs.datasets import ReadOptions
-from lookalike.specs.times import Moment
+from lookalike.specs.times import AsOfTime, Moment
 
 
 class UploadOptions(ReadOptions):
@@ -15,6 +17,9 @@ class UploadOptions(ReadOptions):
 
 class AppendOptions(ReadOptions):
     overwrite: bool = Field(default=False, description="Let the rows change stored values.")
+    add_columns: bool = Field(
+        default=False, description="Let the rows bring columns that the dataset lacks."
+    )
 
 
 class _Staged(BaseModel):
@@ -58,7 +63,9 @@ class QueryOptions(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    as_of: Moment | None = Field(default=None, description="One time for all the queries.")
+    as_of: Literal["live"] | AsOfTime | None = Field(
+        default=None, description="One time for all the queries, or `live` to ignore their own."
+    )
     k: int | None = Field(default=None, description="Instead of the model's k.")
     version: int | None = Field(default=None, description="Instead of the newest version.")
     by_position: bool = Field(

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ByteSize, Field
 
-from lookalike import cgroups
+from lookalike.runtime import cgroups
 
 _ASSUMED_MEMORY = 8 * 2**30
 

@@ -1,24 +1,29 @@
 """Datasets by name: created, appended to and deleted, each write whole or not at all."""
 
-import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import astuple, dataclass
 from datetime import UTC, datetime
+from typing import Any, Self
 
 import polars as pl
 
 from lookalike import tables
 from lookalike.errors import ConflictError, NotFoundError, StorageError
+from lookalike.runtime import memory
 from lookalike.runtime.cache import Cache
+from lookalike.specs.joins import Join
 from lookalike.specs.names import check_name
-from lookalike.specs.replies import Appended, DatasetInfo
-from lookalike.store import log
-from lookalike.store.database import Database
+from lookalike.specs.replies import Appended, CorrectedDataset, DatasetInfo
+from lookalike.store import log, segments
+from lookalike.store.database import Database, housekeeping
 from lookalike.store.locks import NamedLocks
 from lookalike.tables import Table
 
-_logger = logging.getLogger(__name__)
+HELD = "the dataset"  # in the memory budget
+
+_BYTES_PER_CELL = 12  # while a table is loaded
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,29 @@ class Revision:
 
     dataset: int
     logged: int
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a version or a job works on: a revision of its dataset, and of each that it joins."""
+
+    revision: Revision
+    joined: Mapping[str, Revision]
+
+    @classmethod
+    def of_version(cls, database: Database, row: sqlite3.Row) -> Self:
+        joins = database.query("SELECT * FROM joins WHERE version = ?", row["id"])
+        return cls(_revision(row), {join["name"]: _revision(join) for join in joins})
+
+    def record_joins(
+        self, connection: sqlite3.Connection, version: int | None = None, job: str | None = None
+    ) -> None:
+        rows = [(version, job, name, *astuple(held)) for name, held in self.joined.items()]
+        connection.executemany("INSERT INTO joins VALUES (?, ?, ?, ?, ?)", rows)
+
+
+def _revision(row: sqlite3.Row) -> Revision:
+    return Revision(row["dataset"], row["logged"])
 
 
 @dataclass(frozen=True)
@@ -57,12 +85,33 @@ class Datasets:
         with self._locks[name]:
             yield self._newest(name)
 
+    @contextmanager
+    def inputs(self, name: str, joins: Sequence[Join]) -> Iterator[tuple[Inputs, dict[str, Any]]]:
+        """As `unchanging`, with the joined datasets. Also gives the fields that describe them."""
+        joined = [join.dataset for join in joins]
+        with ExitStack() as stack:
+            # In one order everywhere, or two fits that join each other's datasets could deadlock.
+            held = {
+                one: stack.enter_context(self.unchanging(one)) for one in sorted({name, *joined})
+            }
+            numbers = {one: held[one][1].revision for one in joined}
+            about = {"dataset": name, "revision": held[name][1].revision, "joined": numbers}
+            yield Inputs(held[name][0], {one: held[one][0] for one in joined}), about
+
+    def load(self, inputs: Inputs) -> tuple[Table, dict[str, Table]]:
+        joined = inputs.joined.items()
+        return self.table(inputs.revision), {
+            name: self.table(revision, f"dataset {name!r}") for name, revision in joined
+        }
+
     def newest(self, name: str) -> Table:
         with self.unchanging(name) as (revision, _):
             return self.table(revision)
 
-    def table(self, revision: Revision) -> Table:
-        return self._cache.get(revision, lambda: _Loaded(self._load(revision))).table
+    def table(self, revision: Revision, held_as: str = HELD) -> Table:
+        loaded = self._cache.get(revision, lambda: _Loaded(self._load(revision)))
+        memory.pin(held_as, loaded)
+        return loaded.table
 
     def create(self, name: str, table: Table, replace: bool = False) -> DatasetInfo:
         with self._locks[check_name(name)]:
@@ -74,41 +123,63 @@ class Datasets:
                 raise ConflictError(
                     f"Dataset {name!r} exists; append to it, or send replace=true to replace it."
                 )
+            tables.check_replacement(info.time, info.columns, table)
             if self._holds_already(old, info, table):
                 return info
-            info = self._insert(name, table, info.revision + 1)
-        self._cache.discard(old)
-        self.collect()
-        return info
+            return self._insert(name, table, info.revision + 1)
 
     def append(
-        self, name: str, read: Callable[[Table], Table], overwrite: bool = False
+        self,
+        name: str,
+        read: Callable[[Table], Table],
+        overwrite: bool = False,
+        add_columns: bool = False,
     ) -> Appended:
         """`read` is given the stored table, to read the new rows by its conventions."""
         with self.unchanging(name) as (old, info):
             stored = self.table(old)
-            merged = tables.merge(stored, read(stored), overwrite)
-            if merged.delta.height:
+            merged = tables.merge(stored, read(stored), overwrite, add_columns)
+            if merged.table.frame.width > stored.frame.width:  # a log's rows all have one width
+                info = self._insert(name, merged.table, info.revision + 1)
+            elif merged.delta.height:
                 info = _describe(name, merged.table, info.revision + 1)
                 new = self._extend(old, merged.delta, info)
                 self._cache.discard(old)
                 self._cache.get(new, lambda: _Loaded(merged.table))
                 with housekeeping():
-                    log.compact(self._database, new.dataset)
+                    log.compact(self._database, new.dataset, name)
         return Appended(
             **dict(info), added=merged.added, changed=merged.changed, unchanged=merged.unchanged
         )
 
-    def delete(self, name: str) -> None:
-        with self.unchanging(name) as (old, _), self._database.transaction() as connection:
-            connection.execute("UPDATE datasets SET name = NULL WHERE name = ?", (name,))
-        self._cache.discard(old)
-        self.collect()
+    def correct(self, name: str, change: Callable[[Table], tables.Correction]) -> CorrectedDataset:
+        """The new revision is stored whole, so versions on earlier ones keep their own rows."""
+        with self.unchanging(name) as (old, info):
+            stored = self.table(old)
+            memory.reserve("the corrected rows", int(stored.frame.estimated_size()))
+            made = change(stored)
+            if made.deleted or made.cleared:
+                info = self._insert(name, made.table, info.revision + 1)
+        return CorrectedDataset(**dict(info), deleted=made.deleted, cleared=made.cleared)
 
-    def collect(self) -> None:
-        """Give back the space of rows that no dataset or version needs any more."""
-        with housekeeping():
-            log.collect(self._database)
+    def delete(self, name: str) -> None:
+        with self.unchanging(name), self.releasing() as connection:
+            connection.execute("UPDATE datasets SET name = NULL WHERE name = ?", (name,))
+
+    @contextmanager
+    def releasing(self, frees: bool = True) -> Iterator[sqlite3.Connection]:
+        """A transaction that lets go of revisions. Rows that nothing needs then go with it."""
+        with self._database.transaction(frees) as connection:
+            yield connection
+            log.collect(connection)
+        self._unload_unused()
+
+    def _unload_unused(self) -> None:
+        used = """SELECT 1 FROM datasets WHERE id = ?1 AND logged = ?2 AND name NOT NULL
+            UNION ALL SELECT 1 FROM held_revisions WHERE dataset = ?1 AND logged = ?2 LIMIT 1"""
+        for key in self._cache:
+            if isinstance(key, Revision) and not self._database.query(used, *astuple(key)):
+                self._cache.discard(key)
 
     def _find(self, name: str) -> tuple[Revision, DatasetInfo] | None:
         for row in self._database.query("SELECT * FROM datasets WHERE name = ?", name):
@@ -131,24 +202,28 @@ class Datasets:
             return False
 
     def _insert(self, name: str, table: Table, number: int) -> DatasetInfo:
-        info = _describe(name, table, number)
+        info, about = _describe(name, table, number), f"revision {number} of dataset {name!r}"
         with (
-            log.new_segment(self._database, table.frame) as piece,
+            segments.new(self._database, table.frame, about) as piece,
             self._database.transaction() as connection,
         ):
             connection.execute("UPDATE datasets SET name = NULL WHERE name = ?", (name,))
-            [(dataset,)] = connection.execute(
-                "INSERT INTO datasets (name, logged, info) VALUES (?, 0, ?) RETURNING id",
+            dataset = connection.execute(
+                "INSERT INTO datasets (name, logged, info) VALUES (?, 0, ?)",
                 (name, info.model_dump_json()),
-            )
+            ).lastrowid
+            assert dataset
             piece.record(connection, dataset, log.FIRST_UPLOAD, 0)
+            log.collect(connection)
+        self._unload_unused()
         self._cache.get(Revision(dataset, 0), lambda: _Loaded(table))
         return info
 
     def _extend(self, old: Revision, delta: pl.DataFrame, info: DatasetInfo) -> Revision:
         new = Revision(old.dataset, old.logged + delta.height)
+        about = log.about_append(info.name, old.logged)
         with (
-            log.new_segment(self._database, delta, may_inline=True) as piece,
+            segments.new(self._database, delta, about, may_inline=True) as piece,
             self._database.transaction() as connection,
         ):
             piece.record(connection, old.dataset, old.logged, new.logged)
@@ -160,16 +235,25 @@ class Datasets:
 
     def _load(self, revision: Revision) -> Table:
         described = self._database.query("SELECT info FROM datasets WHERE id = ?", revision.dataset)
-        frames = log.read(self._database, revision.dataset, log.FIRST_UPLOAD, revision.logged)
-        if not frames or sum(frame.height for frame in frames[1:]) != revision.logged:
-            raise NotFoundError("That version was deleted a moment ago; ask for another.")
+        if not described:
+            raise _just_deleted()
         info = DatasetInfo.model_validate_json(described[0]["info"])
-        columns = tuple(
-            column.model_copy(update={"missing": values.null_count()})
-            for column, values in zip(info.columns, frames[0], strict=True)
-        )
-        first = Table(frames[0], info.time, info.entity, columns, info.notes)
-        return tables.apply(first, frames[1:])
+        with memory.reserved(
+            "loading the dataset", info.rows * len(info.columns) * _BYTES_PER_CELL
+        ):
+            frames = log.read(self._database, revision.dataset, log.FIRST_UPLOAD, revision.logged)
+            if not frames or sum(frame.height for frame in frames[1:]) != revision.logged:
+                raise _just_deleted()
+            columns = tuple(
+                column.model_copy(update={"missing": values.null_count()})
+                for column, values in zip(info.columns, frames[0], strict=True)
+            )
+            first = Table(frames[0], info.time, info.entity, columns, info.notes)
+            return tables.apply(first, frames[1:])
+
+
+def _just_deleted() -> NotFoundError:
+    return NotFoundError("That version was deleted a moment ago; ask for another.")
 
 
 def _describe(name: str, table: Table, revision: int) -> DatasetInfo:
@@ -179,16 +263,8 @@ def _describe(name: str, table: Table, revision: int) -> DatasetInfo:
         rows=table.frame.height,
         time=table.time,
         entity=table.entity,
+        period=table.period,
         columns=table.columns,
         notes=table.notes,
         updated_at=datetime.now(UTC),
     )
-
-
-@contextmanager
-def housekeeping() -> Iterator[None]:
-    """For work after a commit, whose failure must not make a stored write look lost."""
-    try:
-        yield
-    except StorageError as error:
-        _logger.warning("Tidying the store will be tried again after a later write. %s", error)

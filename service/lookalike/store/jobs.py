@@ -1,21 +1,26 @@
 """The record of jobs. One that has not ended holds its revision; one that is done, its rows."""
 
+import io
 import sqlite3
 from contextlib import nullcontext
+from dataclasses import astuple
 from datetime import UTC, datetime
 
 import polars as pl
 
 from lookalike.errors import LookalikeError, NotFoundError
+from lookalike.runtime import memory
 from lookalike.specs.jobs import Job, JobInfo, Result
 from lookalike.specs.replies import Problem
-from lookalike.store import log
-from lookalike.store.database import Database
-from lookalike.store.datasets import Datasets, Revision, housekeeping
+from lookalike.store import segments
+from lookalike.store.database import Database, housekeeping
+from lookalike.store.datasets import Datasets, Inputs
 
 INTERRUPTED = Problem.of(
     LookalikeError("The job was interrupted, because the server stopped; start it again.")
 )
+
+_EXPANSION = 4  # of a job's rows in memory, over their file
 
 
 class Jobs:
@@ -35,19 +40,25 @@ class Jobs:
         return Job.model_validate_json(row["done"]) if row["done"] else Job(**dict(_info(row)))
 
     def rows(self, job_id: str) -> pl.DataFrame:
-        row = self._row(job_id)
-        if not row["done"]:
-            raise _info(row).unfinished()
-        return log.read_file(self._database, row, "delete the job and start it again")
+        with self._database.reading() as connection:
+            if not (row := self._row(job_id))["done"]:
+                raise _info(row).unfinished()
+            [segment] = self._database.query(f"{segments.ALL} WHERE job = ?", job_id)
+            source = segments.source(connection, self._database.files, segment)
+        with source or io.BytesIO() as content:
+            memory.reserve("the job's rows", _EXPANSION * content.seek(0, io.SEEK_END))
+            content.seek(0)
+            return segments.decode(self._database, segment, source)
 
-    def add(self, job: JobInfo, revision: Revision) -> None:
+    def add(self, job: JobInfo, inputs: Inputs) -> None:
         """Until `end`, the record says that the job was interrupted: a crash leaves it so."""
         left = job.model_copy(update={"state": "failed", "error": INTERRUPTED})
         with self._database.transaction() as connection:
             connection.execute(
                 "INSERT INTO jobs (id, info, dataset, logged) VALUES (?, ?, ?, ?)",
-                (job.id, left.model_dump_json(), revision.dataset, revision.logged),
+                (job.id, left.model_dump_json(), *astuple(inputs.revision)),
             )
+            inputs.record_joins(connection, job=job.id)
 
     def end(
         self, job: JobInfo, result: Result | None = None, rows: pl.DataFrame | None = None
@@ -55,26 +66,23 @@ class Jobs:
         """Record how a job ended, and let go of its revision. Only the first call counts."""
         job = job.model_copy(update={"ended_at": datetime.now(UTC)})
         done = result and Job(**dict(job), result=result).model_dump_json()
+        about = f"the rows of job {job.id}"
         with (
-            nullcontext() if rows is None else log.new_segment(self._database, rows) as piece,
-            self._database.transaction() as connection,
+            nullcontext() if rows is None else segments.new(self._database, rows, about) as piece,
+            self._datasets.releasing(frees=rows is None) as connection,
         ):
             file, checksum = (piece.file, piece.checksum) if piece else (None, None)
-            counted = connection.execute(
+            connection.execute(
                 "UPDATE jobs SET info = ?, done = ?, file = ?, checksum = ?, dataset = NULL, "
                 "logged = NULL WHERE id = ? AND dataset NOT NULL",
                 (job.model_dump_json(), done, file, checksum, job.id),
-            ).rowcount
-        if file and not counted:
-            self._database.remove_files([file])
-        self._datasets.collect()
+            )
+            connection.execute("DELETE FROM joins WHERE job = ?", (job.id,))
 
     def delete(self, job_id: str) -> None:
-        with self._database.transaction() as connection:
-            file = self._row(job_id)["file"]
+        with self._datasets.releasing() as connection:
+            self._row(job_id)
             connection.execute("DELETE FROM jobs WHERE id = ?", (job_id,))
-        self._database.remove_files([file] if file else [])
-        self._datasets.collect()
 
     def _row(self, job_id: str) -> sqlite3.Row:
         for row in self._database.query("SELECT * FROM jobs WHERE id = ?", job_id):

@@ -1,13 +1,14 @@
-"""Models by name. A version is a spec, a revision and a cutoff; fitting them again restores it."""
+"""Models by name. A version is a spec, revisions and a cutoff; fitting them again restores it."""
 
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from datetime import UTC, datetime
 
 from lookalike import forecast
 from lookalike.errors import InvalidInputError, NotFoundError
+from lookalike.runtime import memory
 from lookalike.runtime.cache import Cache
 from lookalike.search import Backend
 from lookalike.specs.models import ModelSpec, RefitRequest
@@ -15,16 +16,21 @@ from lookalike.specs.names import check_name
 from lookalike.specs.replies import ModelInfo
 from lookalike.store.cache_scope import CacheScope
 from lookalike.store.database import Database
-from lookalike.store.datasets import Datasets, Revision
+from lookalike.store.datasets import HELD, Datasets, Inputs
 from lookalike.store.locks import NamedLocks
 
 _MAX_INTEGER = 2**63 - 1  # SQLite's
+_DELETED_AT_ONCE = 50  # versions, so that a deletion's journal fits on a full disk
+# At the peak of a fit.
+_BYTES_PER_ROW = 200
+_BYTES_PER_FEATURE = 20
+_DEFAULT_FEATURES = 12
 
 
 @dataclass(frozen=True)
 class Version:
     id: int
-    revision: Revision
+    inputs: Inputs
     info: ModelInfo
 
 
@@ -40,7 +46,7 @@ class Models:
         self._scopes: dict[int, CacheScope] = {}  # by version id, for the versions in use
         # Predictions read this without a lock; one assignment switches them to a new version.
         rows = database.query("SELECT *, max(number) FROM versions GROUP BY model")
-        self._newest = {row["model"]: _version(row) for row in rows}
+        self._newest = {row["model"]: self._version(row) for row in rows}
 
     def all(self) -> list[ModelInfo]:
         return [version.info for _, version in sorted(self._newest.copy().items())]
@@ -48,7 +54,7 @@ class Models:
     def versions(self, name: str) -> list[ModelInfo]:
         self.version(name)
         rows = self._database.query("SELECT * FROM versions WHERE model = ? ORDER BY number", name)
-        return [_version(row).info for row in rows]
+        return [self._version(row).info for row in rows]
 
     def version(self, name: str, number: int | None = None) -> Version:
         """That version, or the newest."""
@@ -60,15 +66,19 @@ class Models:
         if 0 < number < newest.info.version:
             statement = "SELECT * FROM versions WHERE model = ? AND number = ?"
             if rows := self._database.query(statement, name, number):
-                return _version(rows[0])
+                return self._version(rows[0])
         raise NotFoundError(
             f"Model {name!r} has no version {number}; its newest is {newest.info.version}."
         )
 
     def fitted(self, version: Version) -> forecast.Fitted:
-        scope = self._scopes.get(version.id) or self._scopes.setdefault(
-            version.id, CacheScope(self._cache)
-        )
+        if (scope := self._scopes.get(version.id)) is None:
+            with self._database.reading():  # no deletion comes in between
+                scope = CacheScope(self._cache)
+                if self._database.query("SELECT 1 FROM versions WHERE id = ?", version.id):
+                    scope = self._scopes.setdefault(version.id, scope)
+                else:
+                    scope.release()
         return self._load(version, scope)
 
     @contextmanager
@@ -77,12 +87,16 @@ class Models:
         with self._locks[name]:
             yield self.version(name, number)
 
-    def borrowed(self, version: Version) -> forecast.Fitted:
-        """As `fitted`, but caching nothing for a version that is out of use, or even deleted."""
-        if scope := self._scopes.get(version.id):
-            return self._load(version, scope)
-        info = version.info
-        return self._fit(version.revision, info.spec, info.cutoff, Cache(self._cache.limit))
+    @contextmanager
+    def borrowed(self, version: Version) -> Iterator[forecast.Fitted]:
+        """As `fitted`, but leaving nothing cached of a version that is out of use, or deleted."""
+        own = CacheScope(self._cache)
+        try:
+            fitted = self._load(version, self._scopes.get(version.id, own))
+            memory.pin(HELD, fitted)
+            yield fitted
+        finally:
+            own.release()
 
     def fit(self, name: str, spec: ModelSpec) -> ModelInfo:
         with self._locks[check_name(name)]:
@@ -112,12 +126,16 @@ class Models:
     def _load(self, version: Version, scope: CacheScope) -> forecast.Fitted:
         info = version.info
         # The scope is also the key of the fit itself.
-        return scope.get(scope, lambda: self._fit(version.revision, info.spec, info.cutoff, scope))
+        return scope.get(scope, lambda: self._fit(version.inputs, info.spec, info.cutoff, scope))
 
     def _fit(
-        self, revision: Revision, spec: ModelSpec, cutoff: datetime | None, scope: Cache
+        self, inputs: Inputs, spec: ModelSpec, cutoff: datetime | None, scope: Cache
     ) -> forecast.Fitted:
-        return forecast.fit(self._datasets.table(revision), spec, self._backend, scope, cutoff)
+        table, joined = self._datasets.load(inputs)
+        rows, features = table.frame.height, len(spec.features or ()) or _DEFAULT_FEATURES
+        needed = rows * (_BYTES_PER_ROW + _BYTES_PER_FEATURE * features)
+        with memory.reserved(f"a fit of {features:,} features on {rows:,} rows", needed):
+            return forecast.fit(table, spec, self._backend, scope, cutoff, joined)
 
     def _unload(self, version_id: int) -> None:
         if scope := self._scopes.pop(version_id, None):
@@ -127,20 +145,19 @@ class Models:
         if spec.dataset is None:
             raise InvalidInputError("'dataset' is required; name the dataset to fit on.")
         scope = CacheScope(self._cache)
-        with self._datasets.unchanging(spec.dataset) as (revision, dataset):
-            fitted = self._fit(revision, spec, cutoff, scope)
+        with self._datasets.inputs(spec.dataset, spec.joins) as (inputs, about):
+            fitted = self._fit(inputs, spec, cutoff, scope)
             with self._database.transaction() as connection:
                 info = ModelInfo(
                     **dict(fitted.summary),
                     name=name,
                     version=_issue_number(connection, name),
-                    dataset=dataset.name,
-                    revision=dataset.revision,
+                    **about,
                     cutoff=cutoff,
                     spec=spec,
                     created_at=datetime.now(UTC),
                 )
-                version = _record(connection, revision, info)
+                version = _record(connection, inputs, info)
         scope.get(scope, lambda: fitted)
         self._scopes[version.id] = scope
         previous, self._newest[name] = self._newest.get(name), version
@@ -149,43 +166,42 @@ class Models:
         return info
 
     def _delete(self, name: str, first: int, last: int) -> None:
-        with self._database.transaction() as connection:
-            deleted = connection.execute(
-                "DELETE FROM versions WHERE model = ? AND number BETWEEN ? AND ? RETURNING id",
-                (name, first, last),
-            ).fetchall()
-            left = connection.execute(
-                "SELECT * FROM versions WHERE model = ? ORDER BY number DESC LIMIT 1", (name,)
-            ).fetchone()
+        """Oldest first, so that a crash in a long deletion leaves the newest version serving."""
+        statement = "SELECT id FROM versions WHERE model = ? AND number BETWEEN ? AND ? ORDER BY id"
+        doomed = self._database.query(statement, name, first, last)
+        for start in range(0, len(doomed), _DELETED_AT_ONCE):
+            some = doomed[start : start + _DELETED_AT_ONCE]
+            with self._datasets.releasing() as connection:
+                connection.executemany("DELETE FROM versions WHERE id = ?", map(tuple, some))
+                left = connection.execute(
+                    "SELECT * FROM versions WHERE model = ? ORDER BY number DESC LIMIT 1", (name,)
+                ).fetchone()
+                if left is None:
+                    connection.execute("DELETE FROM models WHERE name = ?", (name,))
             if left is None:
-                connection.execute("DELETE FROM models WHERE name = ?", (name,))
-        if left is None:
-            del self._newest[name]
-        else:
-            self._newest[name] = _version(left)
-        for row in deleted:
-            self._unload(row["id"])
-        self._datasets.collect()
+                del self._newest[name]
+            else:
+                self._newest[name] = self._version(left)
+            for row in some:
+                self._unload(row["id"])
 
-
-def _version(row: sqlite3.Row) -> Version:
-    info = ModelInfo.model_validate_json(row["info"])
-    return Version(row["id"], Revision(row["dataset"], row["logged"]), info)
+    def _version(self, row: sqlite3.Row) -> Version:
+        info = ModelInfo.model_validate_json(row["info"])
+        return Version(row["id"], Inputs.of_version(self._database, row), info)
 
 
 def _issue_number(connection: sqlite3.Connection, name: str) -> int:
-    [(number,)] = connection.execute(
-        "INSERT INTO models VALUES (?, 1) ON CONFLICT (name) DO UPDATE SET issued = issued + 1 "
-        "RETURNING issued",
-        (name,),
-    )
+    connection.execute("INSERT OR IGNORE INTO models VALUES (?, 0)", (name,))
+    connection.execute("UPDATE models SET issued = issued + 1 WHERE name = ?", (name,))
+    [(number,)] = connection.execute("SELECT issued FROM models WHERE name = ?", (name,))
     return int(number)
 
 
-def _record(connection: sqlite3.Connection, revision: Revision, info: ModelInfo) -> Version:
-    [(version_id,)] = connection.execute(
-        "INSERT INTO versions (model, number, dataset, logged, info) VALUES (?, ?, ?, ?, ?) "
-        "RETURNING id",
-        (info.name, info.version, revision.dataset, revision.logged, info.model_dump_json()),
-    )
-    return Version(version_id, revision, info)
+def _record(connection: sqlite3.Connection, inputs: Inputs, info: ModelInfo) -> Version:
+    version_id = connection.execute(
+        "INSERT INTO versions (model, number, dataset, logged, info) VALUES (?, ?, ?, ?, ?)",
+        (info.name, info.version, *astuple(inputs.revision), info.model_dump_json()),
+    ).lastrowid
+    assert version_id
+    inputs.record_joins(connection, version=version_id)
+    return Version(version_id, inputs, info)

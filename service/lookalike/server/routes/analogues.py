@@ -5,7 +5,6 @@ from typing import Annotated
 from fastapi import Query, Request
 
 from lookalike.forecast.analogues import analogues as find_analogues
-from lookalike.server import limits
 from lookalike.server.routing import new_router
 from lookalike.server.service import service_of
 from lookalike.specs.analogues import Analogues, AnaloguesRequest
@@ -20,5 +19,4 @@ def analogues(
     """A stored state's forecast, with its own and its neighbours' features and price paths."""
     service = service_of(request)
     version = service.store.models.version(name, asked.version)
-    limits.check_neighbors(1, asked.k or version.info.k, True, service.settings)
     return find_analogues(service.store.models.fitted(version), asked, version.info.version)

@@ -1,4 +1,4 @@
-"""Whether the server is up, and where it searches."""
+"""Whether the server is up and its data sound, and where it searches."""
 
 from fastapi import Request
 
@@ -12,9 +12,12 @@ router = new_router("", "health")
 
 @router.get("/health")
 async def health(request: Request) -> Health:
-    """Needs no key."""
-    status = service_of(request).backend.status()
+    """Needs no key. A full disk or damaged rows make it `degraded`, which still gives a 200."""
+    service = service_of(request)
+    status, problems = service.backend.status(), service.store.problems()
     return Health(
+        status="degraded" if problems else "ok",
+        problems=tuple(problems),
         version=lookalike.__version__,
         engine=status.engine,
         device=status.device,

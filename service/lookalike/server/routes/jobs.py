@@ -1,6 +1,6 @@
 """Backtests and peer studies, and the jobs that run them."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -9,7 +9,9 @@ from fastapi.responses import HTMLResponse
 from lookalike import backtest as backtests
 from lookalike import peers
 from lookalike.report.results import Results
-from lookalike.server import bodies, limits, openapi
+from lookalike.runtime import memory
+from lookalike.runtime.runner import Runner
+from lookalike.server import bodies, limits, openapi, streaming
 from lookalike.server.routing import new_router
 from lookalike.server.service import Service, service_of
 from lookalike.specs.backtests import BacktestRequest
@@ -75,46 +77,53 @@ def delete_job(
 async def job_rows(request: Request, id: str, page: Annotated[Page, Query()]) -> Response:
     """Every forecast or estimate beside its outcome, in the format that `Accept` names."""
     service, media_type = service_of(request), bodies.accepted(request)
-    return await service.build(
-        lambda: bodies.table_reply(_results(service, id).frame[page.rows], media_type)
-    )
+    rows = await service.in_bulk(lambda: _results(service, id).frame[page.rows])
+    return await streaming.table_reply(service, rows, media_type)
 
 
 @router.get("/jobs/{id}/report", response_class=HTMLResponse)
 async def job_report(request: Request, id: str) -> Response:
     """One page that opens offline."""
     service = service_of(request)
-    page = await service.build(lambda: _results(service, id).report())
+    page = await service.in_bulk(lambda: _results(service, id).report())
     return HTMLResponse(page, headers=_REPORT_HEADERS)
 
 
 def _start_backtest(service: Service, name: str, number: int | None, asked: BacktestRequest) -> Job:
     models = service.store.models
-    limits.check_grid(asked.grid, service.settings)
+    limits.check_grid(asked, service.settings)
     with models.kept(name, number) as version:
-        backtests.check(models.borrowed(version), asked)
-        return service.jobs.submit(
-            "backtest",
-            version.revision,
-            lambda runner: backtests.run(models.borrowed(version), asked, runner),
-            request=asked,
-            model=name,
-            **version.info.model_dump(include={"version", "dataset", "revision"}),
-        )
+        with models.borrowed(version) as fitted:
+            backtests.check(fitted, asked)
+            needed = limits.backtest_bytes(fitted, asked)
+            memory.check("the backtest", needed)
+
+        def run(runner: Runner) -> Results[Any]:
+            with models.borrowed(version) as fitted:
+                memory.reserve("the backtest", needed)
+                return backtests.run(fitted, asked, runner)
+
+        about = version.info.model_dump(include={"version", "dataset", "revision", "joined"})
+        about |= {"model": name, "times": fitted.table.time_info, "request": asked}
+        return service.jobs.submit("backtest", version.inputs, run, **about)
 
 
 def _start_study(service: Service, name: str, asked: PeerStudyRequest) -> Job:
     datasets = service.store.datasets
-    with datasets.unchanging(name) as (revision, info):
-        peers.check(datasets.table(revision), asked)
-        return service.jobs.submit(
-            "peer_study",
-            revision,
-            lambda runner: peers.study(datasets.table(revision), asked, service.backend, runner),
-            request=asked,
-            dataset=name,
-            revision=info.revision,
-        )
+    with datasets.inputs(name, asked.joins) as (inputs, about):
+        table, joined = datasets.load(inputs)
+        needed = limits.peers_bytes(table, asked, whole=True)
+        memory.check("the study", needed)
+        with memory.reserved("the panel", limits.peers_bytes(table, asked, whole=False)):
+            peers.check(table, asked, joined)
+
+        def run(runner: Runner) -> Results[Any]:
+            table, joined = datasets.load(inputs)
+            memory.reserve("the study", needed)
+            return peers.study(table, asked, service.backend, runner, joined)
+
+        about |= {"times": table.time_info, "request": asked}
+        return service.jobs.submit("peer_study", inputs, run, **about)
 
 
 def _results(service: Service, job_id: str) -> Results[Result]:

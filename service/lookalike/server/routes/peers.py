@@ -1,9 +1,12 @@
 """Fundamental peers at a date."""
 
 from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
 
 from lookalike import peers, tables
-from lookalike.server import bodies, openapi
+from lookalike.peers.answers import PeerAnswer
+from lookalike.runtime import memory
+from lookalike.server import bodies, limits, openapi, streaming
 from lookalike.server.routing import READ_ONLY, new_router
 from lookalike.server.service import Service, service_of
 from lookalike.specs.peers import PeersReply, PeersRequest
@@ -20,9 +23,20 @@ router = new_router("/v1/datasets/{name}", "peers")
 async def find_peers(request: Request, name: str) -> Response:
     """Each entity's nearest in one cross-section, and the estimates that they give."""
     service, asked = service_of(request), await bodies.read_spec(request, PeersRequest)
-    return await service.build(lambda: _answer(service, name, asked))
+    answer = await run_in_threadpool(_answer, service, name, asked)
+    return await streaming.reply(service, _encoded(answer), tables.JSON)
 
 
-def _answer(service: Service, name: str, asked: PeersRequest) -> Response:
-    answer = peers.at(service.store.datasets.newest(name), asked, service.backend)
-    return Response(answer.json(), media_type=tables.JSON)
+def _answer(service: Service, name: str, asked: PeersRequest) -> PeerAnswer:
+    with service.store.datasets.inputs(name, asked.joins) as (inputs, _):
+        table, joined = service.store.datasets.load(inputs)
+    with memory.reserved("the panel", limits.peers_bytes(table, asked, whole=False)):
+        return peers.at(table, asked, service.backend, joined)
+
+
+def _encoded(answer: PeerAnswer) -> streaming.Chunks:
+    yield answer.summary.model_dump_json().removesuffix("}").encode() + b',"results":'
+    yield from streaming.table(streaming.slices(answer.frame), tables.JSON)
+    yield b',"covariance":'
+    yield from [b"null"] if answer.covariance is None else streaming.matrix(answer.covariance)
+    yield b"}"

@@ -1,6 +1,7 @@
 """Forecasts and the neighbours behind them."""
 
-from collections.abc import Callable, Hashable
+import itertools
+from collections.abc import Hashable, Iterator
 from functools import partial
 from typing import Any
 
@@ -8,26 +9,30 @@ from fastapi import Request, Response
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from lookalike import forecast, tables
+from lookalike import forecast, frames, tables
 from lookalike.errors import InvalidInputError
 from lookalike.frames.questions import Question
-from lookalike.server import bodies, limits, openapi
+from lookalike.runtime import memory
+from lookalike.server import bodies, json_queries, openapi, streaming
 from lookalike.server.batching import MicroBatcher
+from lookalike.server.costs import Cost
 from lookalike.server.routing import READ_ONLY, new_router
 from lookalike.server.service import Service, service_of
 from lookalike.specs.datasets import ReadOptions
 from lookalike.specs.models import NeighborsReply, PredictReply, PredictRequest
-from lookalike.specs.replies import DEVICE_HEADER, VERSION_HEADER
+from lookalike.specs.replies import DEVICE_HEADER, VERSION_HEADER, ModelInfo
 from lookalike.specs.requests import QueryOptions
 from lookalike.specs.validation import parse
+from lookalike.store.datasets import HELD
 
 router = new_router("/v1/models/{name}", "predictions")
 
 _BULK = (tables.ARROW, tables.PARQUET, tables.CSV)
 _SMALL_BODY = 8192  # bytes; parsed on the event loop, in less time than a thread takes to wake
+_LARGE_BODY = 2**20  # bytes; read on the threads for large work
+_MAX_BATCHED_K = 2000
+_BYTES_PER_QUERY = 150  # once it is checked, beside its values
 _BATCHER = MicroBatcher[PredictRequest, Response]()
-
-_Ask = Callable[..., forecast.Answer]
 
 
 def _described(reply: type[BaseModel]) -> dict[str, Any]:
@@ -42,62 +47,105 @@ def _described(reply: type[BaseModel]) -> dict[str, Any]:
 @router.post("/predict", **_described(PredictReply))
 async def predict(request: Request, name: str) -> Response:
     """Forecast each query, or the newest stored states, from what was known at `as_of`."""
-    return await _answer(request, name, forecast.predict)
+    return await _answer(request, name, listed=False)
 
 
 @router.post("/neighbors", **_described(NeighborsReply))
 async def neighbors(request: Request, name: str) -> Response:
     """The stored rows behind the forecasts for the same request, nearest first."""
-    return await _answer(request, name, forecast.neighbors)
+    return await _answer(request, name, listed=True)
 
 
-async def _answer(request: Request, name: str, ask: _Ask) -> Response:
+async def _answer(request: Request, name: str, listed: bool) -> Response:
     service = service_of(request)
     media_type = bodies.accepted(request)
     bulk = bodies.content_type(request) in _BULK
     body = await (bodies.read_file if bulk else bodies.read_json)(request)
 
     small = _json_question(request, body) if not bulk and len(body) <= _SMALL_BODY else None
-    if small and media_type == tables.JSON and (kind := _kind(small.request)):
-        batched = partial(_answer_batch, service, name, ask)
-        return await _BATCHER.join(service, (name, ask, kind), small.request, batched)
+    newest = service.store.models.version(name).info
+    if small and media_type == tables.JSON and (kind := _kind(small.request, newest)):
+        batched = partial(_answer_batch, service, name, listed)
+        return await _BATCHER.join(service, (name, listed, kind), small.request, batched)
 
-    def work() -> Response:
+    headers: dict[str, str] = {}
+
+    def start() -> Response | streaming.Chunks:
         question = small or (_bulk_question if bulk else _json_question)(request, body)
-        answer, version = _ask(service, name, ask, question)
-        if media_type == tables.JSON:
-            return _json_reply(name, version, answer.device, answer.json())
-        return bodies.table_reply(answer.frame, media_type, _headers(version, answer.device))
+        cost, version = _prepare(service, name, listed, question)
+        if media_type != tables.JSON:
+            headers.update(frames.times_header(cost.queries.fitted.table.time_info))
+        if cost.is_small(service.settings):
+            chunks = _encoded(iter([cost.queries.answer()]), name, version, media_type, headers)
+            return Response(b"".join(chunks), headers=headers, media_type=media_type)
+        memory.pin(HELD, cost.queries.fitted)
+        return _encoded(cost.chunks(service.settings), name, version, media_type, headers)
 
-    return await service.answer(work)
+    started = await (service.in_bulk if len(body) > _LARGE_BODY else service.at_once)(start)
+    if isinstance(started, Response):
+        return started
+    return await streaming.reply(service, started, media_type, headers)
 
 
-def _ask(service: Service, name: str, ask: _Ask, question: Question) -> tuple[forecast.Answer, int]:
+def _prepare(service: Service, name: str, listed: bool, question: Question) -> tuple[Cost, int]:
     version = service.store.models.version(name, question.request.version)
-    k = question.request.k or version.info.k
-    limits.check_neighbors(question.count, k, ask is forecast.neighbors, service.settings)
-    return ask(service.store.models.fitted(version), *question.arguments()), version.info.version
+    fitted = service.store.models.fitted(version)
+    query_bytes = _BYTES_PER_QUERY + 24 * len(version.info.features)
+    memory.reserve("the checked queries", question.count * query_bytes)
+    queries = forecast.prepare(fitted, *question.arguments(), listed=listed)
+    return Cost(queries, listed), version.info.version
 
 
-def _kind(request: PredictRequest) -> Hashable:
+def _encoded(
+    answers: Iterator[forecast.Answer], name: str, version: int, media_type: str, headers: Any
+) -> streaming.Chunks:
+    """Also fills `headers`. The first chunk's device stands for all."""
+    first = next(answers)
+    headers |= _headers(version, first.device)
+    head, answers = _head(name, version, first.device), itertools.chain([first], answers)
+    if media_type == tables.JSON:
+        yield head
+        yield from streaming.json_list(answer.json() for answer in answers)
+        yield b"}"
+    else:
+        yield from streaming.table((answer.frame for answer in answers), media_type)
+
+
+def _kind(request: PredictRequest, model: ModelInfo) -> Hashable:
     """Equal for lone queries that are read in one batch just as each would be alone; else None."""
-    if request.queries is None or len(request.queries) != 1 or isinstance(request.as_of, list):
+    if request.queries is None or len(request.queries) != 1 or request.entities:
+        return None
+    if isinstance(request.as_of, list) or request.as_of == "live":
         return None
     [query] = request.queries
     names, values = (tuple(query), query.values()) if isinstance(query, dict) else (None, query)
+    # Any other name may be the time column's, and dated rows see each other through lags.
+    if names and not {*model.features, model.spec.within, "as_of"}.issuperset(names):
+        return None
+    if (request.k or model.k) > _MAX_BATCHED_K:
+        return None
     return request.version, request.k, request.as_of is None, names, tuple(map(type, values))
 
 
 def _answer_batch(
-    service: Service, name: str, ask: _Ask, requests: list[PredictRequest]
+    service: Service, name: str, listed: bool, requests: list[PredictRequest]
 ) -> list[Response]:
     request = requests[0]
     if len(requests) > 1:
         queries = [query for each in requests for query in each.queries or ()]
         times = None if request.as_of is None else [each.as_of for each in requests]
         request = request.model_copy(update={"queries": queries, "as_of": times})
-    answer, version = _ask(service, name, ask, Question(request))
-    return [_json_reply(name, version, answer.device, each) for each in answer.json_each()]
+    cost, version = _prepare(service, name, listed, Question(request))
+    small = cost.is_small(service.settings)
+    return [
+        Response(
+            b"%b%b}" % (_head(name, version, answer.device), results),
+            headers=_headers(version, answer.device),
+            media_type=tables.JSON,
+        )
+        for answer in ([cost.queries.answer()] if small else cost.chunks(service.settings))
+        for results in answer.json_each()
+    ]
 
 
 def _json_question(request: Request, body: bytes) -> Question:
@@ -106,7 +154,7 @@ def _json_question(request: Request, body: bytes) -> Question:
             "Query parameters go with an Arrow or Parquet body; put as_of, k and version in the "
             "JSON body instead."
         )
-    return Question(parse(PredictRequest, body))
+    return json_queries.read(body)
 
 
 def _bulk_question(request: Request, body: bytes) -> Question:
@@ -121,7 +169,6 @@ def _headers(version: int, device: str) -> dict[str, str]:
     return {VERSION_HEADER: str(version), DEVICE_HEADER: device}
 
 
-def _json_reply(name: str, version: int, device: str, results: bytes) -> Response:
-    head = to_json({"model": name, "version": version, "device": device})
-    content = b'%b,"results":%b}' % (head[:-1], results)
-    return Response(content, headers=_headers(version, device), media_type=tables.JSON)
+def _head(name: str, version: int, device: str) -> bytes:
+    """A JSON reply, up to its list of results."""
+    return to_json({"model": name, "version": version, "device": device})[:-1] + b',"results":'
