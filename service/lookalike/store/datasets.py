@@ -76,6 +76,11 @@ class Datasets:
         rows = self._database.query("SELECT info FROM datasets WHERE name NOT NULL ORDER BY name")
         return [DatasetInfo.model_validate_json(row["info"]) for row in rows]
 
+    def head(self, name: str) -> Revision | None:
+        """The newest revision, which may have a successor by the time that it is read."""
+        rows = self._database.query("SELECT id, logged FROM datasets WHERE name = ?", name)
+        return Revision(*rows[0]) if rows else None
+
     def info(self, name: str) -> DatasetInfo:
         return self._newest(name)[1]
 

@@ -18,6 +18,7 @@ from lookalike.store.cache_scope import CacheScope
 from lookalike.store.database import Database
 from lookalike.store.datasets import HELD, Datasets, Inputs
 from lookalike.store.locks import NamedLocks
+from lookalike.tables import Table
 
 _MAX_INTEGER = 2**63 - 1  # SQLite's
 _DELETED_AT_ONCE = 50  # versions, so that a deletion's journal fits on a full disk
@@ -81,6 +82,18 @@ class Models:
                     scope.release()
         return self._load(version, scope)
 
+    def current(self, version: Version, fitted: forecast.Fitted) -> Table | None:
+        """The version's dataset as it is now, if there still is one. It waits for no write."""
+        revision = self._datasets.head(version.info.dataset)
+        if revision == version.inputs.revision:
+            return fitted.table
+        try:
+            return self._datasets.table(revision, "the newest rows") if revision else None
+        except NotFoundError:
+            if revision == self._datasets.head(version.info.dataset):
+                raise
+            return self.current(version, fitted)  # it was replaced or deleted just now
+
     @contextmanager
     def kept(self, name: str, number: int | None = None) -> Iterator[Version]:
         """That version or the newest, which cannot be deleted until the block ends."""
@@ -141,11 +154,12 @@ class Models:
         if scope := self._scopes.pop(version_id, None):
             scope.release()
 
-    def _add(self, name: str, spec: ModelSpec, cutoff: datetime | None) -> ModelInfo:
+    def _add(self, name: str, spec: ModelSpec, until: datetime | str | None) -> ModelInfo:
         if spec.dataset is None:
             raise InvalidInputError("'dataset' is required; name the dataset to fit on.")
         scope = CacheScope(self._cache)
         with self._datasets.inputs(spec.dataset, spec.joins) as (inputs, about):
+            cutoff = forecast.known_until(self._datasets.table(inputs.revision), until)
             fitted = self._fit(inputs, spec, cutoff, scope)
             with self._database.transaction() as connection:
                 info = ModelInfo(

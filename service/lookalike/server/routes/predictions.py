@@ -92,7 +92,10 @@ def _prepare(service: Service, name: str, listed: bool, question: Question) -> t
     fitted = service.store.models.fitted(version)
     query_bytes = _BYTES_PER_QUERY + 24 * len(version.info.features)
     memory.reserve("the checked queries", question.count * query_bytes)
-    queries = forecast.prepare(fitted, *question.arguments(), listed=listed)
+    asked, current = question.request, None
+    if asked.version is None and asked.queries is None and question.frame is None:
+        current = service.store.models.current(version, fitted)
+    queries = forecast.prepare(fitted, *question.arguments(), listed=listed, current=current)
     return Cost(queries, listed), version.info.version
 
 
@@ -162,7 +165,8 @@ def _bulk_question(request: Request, body: bytes) -> Question:
     most = service_of(request).settings.read_limits
     table = tables.read(body, ReadOptions(), request.headers["content-type"], most)
     fields = options.model_dump(exclude={"by_position"})
-    return Question(parse(PredictRequest, fields), table.frame, options.by_position)
+    question = Question(parse(PredictRequest, fields), by_position=options.by_position)
+    return question.with_rows(table.frame, table.columns)
 
 
 def _headers(version: int, device: str) -> dict[str, str]:
