@@ -62,7 +62,8 @@ def effective_k(near: WeightedNeighbors, found: Neighborhoods) -> Floats:
         weights = near.weights[part]
         size, k = weights.shape
         ticks, entities = np.empty((size, 2 * k), np.int64), np.empty((size, k), np.int32)
-        _gather(periods.table, rows[part], weights, ticks, entities)
+        _gather(periods.table, rows[part].ravel(), ticks.ravel(), entities.ravel())
+        _hide_unused(ticks.ravel(), weights.ravel())
         events = (_order(ticks, periods.top), ticks, periods.unit)
         _sweep(*events, entities, count, weights, shared[part], out[part])
 
@@ -120,18 +121,30 @@ def _tabulate(times: Ints, known_at: Ints, origin: int, unit: int, out: NDArray[
 
 
 @kernel
-def _gather(table: NDArray[Any], rows: Ints, weights: Floats, ticks: Ints, entities: Codes) -> None:
-    """A neighbour's two *events*, its start and its end, are adjacent in `ticks`.
+def _gather(table: NDArray[Any], rows: Ints, ticks: Ints, entities: Codes) -> None:
+    """A neighbour's two *events*, its start and its end, are adjacent in `ticks`."""
+    last = np.uint64(len(table) - 1)
+    if table.shape[1] == 2:
+        for i in range(len(rows)):
+            row = min(np.uint64(rows[i]), last)
+            ticks[2 * i], ticks[2 * i + 1] = table[row, 0], table[row, 1]
+    else:
+        for i in range(len(rows)):
+            row = min(np.uint64(rows[i]), last)
+            ticks[2 * i], ticks[2 * i + 1], entities[i] = (
+                table[row, 0],
+                table[row, 1],
+                table[row, 2],
+            )
 
-    Those with no weight come at 0, where they split no stretch of time and so change no rounding.
-    """
-    last = np.uint64(table.shape[1] - 1)
-    for i in range(len(rows)):
-        for j in range(rows.shape[1]):
-            used = np.int64(weights[i, j] > 0)
-            row = np.uint64(rows[i, j] * used)
-            ticks[i, 2 * j], ticks[i, 2 * j + 1] = table[row, 0] * used, table[row, 1] * used
-            entities[i, j] = table[row, last]
+
+@kernel
+def _hide_unused(ticks: Ints, weights: Floats) -> None:
+    """At tick 0 they split no stretch of time, so the padding changes no rounding."""
+    for i in range(len(weights)):
+        mask = -np.int64(weights[i] > 0)
+        ticks[2 * i] &= mask
+        ticks[2 * i + 1] &= mask
 
 
 @kernel

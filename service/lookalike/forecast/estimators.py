@@ -13,7 +13,7 @@ from lookalike.runtime.jit import kernel
 from lookalike.specs.models import Aggregation, Weights
 
 _ROUNDING = 1e-12  # sums of weights this close, relatively, are equal
-_TASK_CELLS = 2**14  # a task's temporary arrays stay in the L2 cache
+_TASK_CELLS = 2**15  # a task's temporary arrays stay in the L2 cache
 _KERNEL_CELLS = 2**17  # for tasks that make none
 _BY_DISTANCE: dict[Weights, bool] = {"uniform": False, "distance": True}
 
@@ -42,10 +42,10 @@ class WeightedNeighbors:
         means, outcomes = np.empty(len(self.weights)), np.empty(self.weights.shape)
 
         def task(part: slice) -> None:
-            _gather(self.targets, self.positions[part], self.weights[part], outcomes[part])
+            _gather(self.targets, self.positions[part].ravel(), outcomes[part].ravel())
             _mean(outcomes[part], self.weights[part], means[part])
 
-        in_parts(self.weights, task)
+        in_parts(self.weights, task, 2 * _TASK_CELLS)
         return means, outcomes
 
 
@@ -101,7 +101,7 @@ def quantiles(near: WeightedNeighbors, wanted: list[float]) -> Floats:
 
     def task(part: slice) -> None:
         targets, weights = outcomes[part], near.weights[part]
-        if _uniform(weights):
+        if _uniform(weights.ravel()):
             _pick(np.sort(targets), levels, out[part])
         else:
             _invert_cdf(targets, weights, targets.argsort(), levels, rising, out[part])
@@ -137,16 +137,17 @@ def _weigh(distances: Floats, used: Ints, inverse: bool, out: Floats) -> None:
 
 
 @kernel
-def _gather(targets: Floats, positions: Ints, weights: Floats, out: Floats) -> None:
-    """A loop of its own, so that many reads can miss the cache at once."""
+def _gather(targets: Floats, positions: Ints, out: Floats) -> None:
+    """The shorter this loop, the more of its reads can miss the cache at once."""
+    last = np.uint64(len(targets) - 1)
     for i in range(len(out)):
-        for j in range(out.shape[1]):
-            # Adding 0 turns -0 into 0, which a sort would leave in either order.
-            out[i, j] = targets[np.uint64(positions[i, j])] + 0.0 if weights[i, j] > 0 else np.inf
+        # Adding 0 turns -0 into 0, which a sort would leave in either order.
+        out[i] = targets[min(np.uint64(positions[i]), last)] + 0.0
 
 
 @kernel
 def _mean(targets: Floats, weights: Floats, out: Floats) -> None:
+    """Also hides the targets that have no weight."""
     for i in range(len(out)):
         total = weighted = 0.0
         first, same = targets[i, 0], True
@@ -155,6 +156,8 @@ def _mean(targets: Floats, weights: Floats, out: Floats) -> None:
                 total += weights[i, j]
                 weighted += weights[i, j] * targets[i, j]
                 same &= targets[i, j] == first
+            else:
+                targets[i, j] = np.inf
         out[i] = first if same and total > 0 else weighted / total
 
 
@@ -174,8 +177,7 @@ def _deviation(targets: Floats, weights: Floats, means: Floats, out: Floats) -> 
 def _uniform(weights: Floats) -> bool:
     others = 0
     for i in range(len(weights)):
-        for j in range(weights.shape[1]):
-            others += (weights[i, j] != 0) & (weights[i, j] != 1)
+        others += (weights[i] != 0) & (weights[i] != 1)
     return others == 0
 
 
