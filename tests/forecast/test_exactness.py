@@ -5,7 +5,7 @@ import pytest
 
 from lookalike import forecast
 from lookalike.features.moments import Blocks
-from lookalike.forecast import answers, spacing
+from lookalike.forecast import answers, nested_folds, spacing
 from lookalike.forecast.estimators import WeightedNeighbors, quantiles
 from lookalike.runtime import threads
 from lookalike.runtime.cache import Cache
@@ -180,3 +180,23 @@ def test_quantiles_do_not_depend_on_the_weights_of_other_queries():
     expected = [np.quantile(targets[:n], levels, method="inverted_cdf") for n in (1, 7, 33, 69)]
     np.testing.assert_equal(quantiles(alone, levels)[[1, 7, 33, 69]], expected)
     np.testing.assert_equal(quantiles(alone, levels), quantiles(mixed, levels)[:71])
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 9])
+@pytest.mark.parametrize(
+    "extra", [{}, {"window": "700d", "metric": "manhattan"}, {"within": "g", "pool": "fold"}]
+)
+def test_quantile_folds_that_share_a_core_find_what_their_own_indexes_do(
+    extra, decimals, monkeypatch
+):
+    data = {name: cells.round(decimals) for name, cells in gaussian(2000).items()}
+    data |= {"time": days(2000), "g": np.arange(2000) % 3}
+    data["c"][:1030] = 0  # constant in some cores, and not in their folds
+    spec = {"features": FEATURES, "scaler": "quantile", "refit_every": "1mo", **FORWARD, **extra}
+    fitted = fit(data, **spec)
+    batch = forecast.stored(fitted, np.arange(0, 2000, 3))
+    shared = forecast.find(fitted, batch, 9)
+    monkeypatch.setattr(nested_folds, "suits", lambda _: False)
+    own = forecast.find(fitted, batch, 9)
+    for name in ("positions", "distances", "counts"):
+        np.testing.assert_equal(getattr(shared, name), getattr(own, name))

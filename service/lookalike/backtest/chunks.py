@@ -4,7 +4,7 @@ import numpy as np
 
 from lookalike.arrays import Ints
 from lookalike.backtest.grid import GridModels
-from lookalike.forecast import Fitted
+from lookalike.forecast import Fitted, nested_folds
 from lookalike.forecast.novelty import SAMPLE
 from lookalike.runtime import threads
 
@@ -21,8 +21,8 @@ def chunks(models: GridModels, positions: Ints) -> list[Ints]:
     """Consecutive runs of `positions`, of about equal cost."""
     main = models.main
     searched = [main, *(one.fitted for one in models.searches if one.positions is not None)]
-    features = sum(len(one.summary.features) for one in searched)
-    relearned = sum(len(one.summary.features) for one in searched if _relearns(one))
+    features = sum(map(_width, searched))
+    relearned = sum(map(_relearned, searched))
     lengths, new_folds = _sizes(main, positions)
     most_scanned, most_kept = _limits(main, int(lengths.sum()), features)
     search = lengths * (features / most_scanned) + _kept(models, len(searched)) / most_kept
@@ -48,12 +48,23 @@ def _limits(fitted: Fitted, work: int, features: int) -> tuple[int, int]:
     return _SCANNED_PER_THREAD * count, min(_MAX_KEPT, _KEPT_PER_THREAD * count)
 
 
-def _relearns(fitted: Fitted) -> bool:
-    return fitted.shared is None or fitted.distance.scaler.reads_rows
+def _width(fitted: Fitted) -> int:
+    paths = fitted.history.paths
+    return len(fitted.summary.features) + (0 if paths is None else paths.width)
+
+
+def _relearned(fitted: Fitted) -> float:
+    """The values that each row of a new fold costs."""
+    if nested_folds.suits(fitted):
+        return _width(fitted) * nested_folds.REST
+    return _width(fitted) * (fitted.shared is None or fitted.distance.scaler.reads_rows)
 
 
 def _kept(models: GridModels, searches: int) -> int:
     main, classes = models.main, models.main.history.classes
-    width = max(main.summary.k, models.largest_k) * min(1 + main.spec.spacing, _WIDEST_SPACING)
-    others = len(main.summary.features) + (0 if classes is None else len(classes))
+    widening = (
+        _WIDEST_SPACING if main.spec.episodes else min(1 + main.spec.spacing, _WIDEST_SPACING)
+    )
+    width = max(main.summary.k, models.largest_k) * widening
+    others = _width(main) + (0 if classes is None else len(classes))
     return width * searches + len(models.searches) * len(models.settings) + others

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from lookalike.arrays import Floats, Mask
+from lookalike.arrays import Floats, Ints, Mask
 from lookalike.errors import InvalidInputError
 from lookalike.features.columns import by_feature
 from lookalike.features.metrics import METRICS, MetricRule, matrix_root
@@ -49,10 +49,14 @@ class Distance:
         return cls(scaler, metric, np.array(weights, np.float64), root, fills)
 
     @property
+    def mixes(self) -> bool:
+        """Whether the metric is more than a norm of the scaled gaps."""
+        return bool(self.metric.root or self.metric.embed) or self.root is not None
+
+    @property
     def diagonal(self) -> bool:
         """Whether a distance is a norm of raw gaps, each times its feature's scale."""
-        metric = self.metric
-        return not (metric.root or metric.embed or self.scaler.midranks) and self.root is None
+        return not (self.mixes or self.scaler.midranks)
 
     def ignored(self, moments: Moments) -> Mask:
         """(f, d): the features that play no part in each range's distances."""
@@ -64,6 +68,10 @@ class Distance:
         """(f, d) multipliers of gaps, under a scaler that reads no rows."""
         _, spread = self.scaler.fit(moments, np.empty((0, len(self.weights))))
         return self.weights * _inverse(spread, self.ignored(moments))
+
+    def midrank_scales(self, moments: Moments, sizes: Ints) -> Floats:
+        """The same for gaps between midranks, in ranges of these sizes."""
+        return self.weights * _inverse(sizes[:, None].astype(np.float64), self.ignored(moments))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Searchable runs of a model's rows, addressed by position and group."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -84,6 +85,14 @@ class Pool:
         found = self.index.search(points, k, *self.layout.ranges(lo, hi, groups), scales, scale_ids)
         positions = self.layout.positions(found.rows)
         return Neighbors(positions, found.distances, found.counts, found.device)
+
+
+def by_id(ids: Ints) -> Iterator[tuple[int, Ints]]:
+    """Each distinct id, with the places that have it."""
+    if len(ids):
+        order = np.argsort(ids, kind="stable")
+        for members in np.split(order, np.flatnonzero(np.diff(ids[order])) + 1):
+            yield int(ids[members[0]]), members
 
 
 def nothing_found(size: int, k: int) -> Neighbors:

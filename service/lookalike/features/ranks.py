@@ -1,17 +1,15 @@
 """Midranks, `below + equal / 2`: what the `quantile` and `rank` scalers and percentiles use."""
 
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import Self
-
 import numpy as np
+from numpy.typing import NDArray
 
 from lookalike.arrays import Floats, Ints
 from lookalike.runtime import threads
-from lookalike.runtime.jit import inlined, kernel
+from lookalike.runtime.jit import kernel, leaf
 
 _THREAD_CELLS = 2**15
 _CELLS_AT_ONCE = 2**16
+_ABREAST = 32
 _LAST = np.iinfo(np.int64).max
 
 
@@ -43,42 +41,6 @@ def _present(ordered: Floats) -> Ints:
     return np.array([[line.searchsorted(np.nan) for line in ordered]])
 
 
-@dataclass(frozen=True, eq=False)
-class RankedSections:
-    """The sorted values of each time, of all rows stored at that time, labelled or not."""
-
-    times: Ints  # (s,) ascending
-    starts: Ints  # (s,) where each time's values start
-    sizes: Ints  # (s, d) how many of its values are not missing
-    ordered: Floats  # (d, n)
-
-    @classmethod
-    def of(cls, values: Floats, times: Ints) -> Self:
-        order = np.argsort(times, kind="stable")
-        distinct, starts = np.unique(times[order], return_index=True)
-        ordered = np.empty(values.shape[::-1])
-        for start, stop in pairwise([*starts, len(times)]):
-            ordered[:, start:stop] = np.sort(values[order[start:stop]].T)
-        sizes = np.add.reduceat(~np.isnan(ordered), starts, axis=1, dtype=np.int64)
-        return cls(distinct, starts, np.ascontiguousarray(sizes.T), ordered)
-
-    @property
-    def nbytes(self) -> int:
-        return self.ordered.nbytes + self.sizes.nbytes + 2 * self.times.nbytes
-
-    def rank(self, values: Floats, as_of: Ints) -> Floats:
-        """`(below + equal / 2) / n` in the latest cross-section as of each row's time.
-
-        A value with nothing to be compared with takes the middle; a missing one stays missing.
-        """
-        # No row is usable before the first time, so such a query's rank is never used.
-        sections = np.maximum(np.searchsorted(self.times, as_of, side="right") - 1, 0)
-        places = midranks_by_section(self.ordered, self.starts, self.sizes, sections, values)
-        places /= np.maximum(self.sizes, 1)[sections]
-        places[(self.sizes == 0)[sections]] += 0.5
-        return places
-
-
 def midranks_by_section(
     ordered: Floats, starts: Ints, sizes: Ints, sections: Ints, values: Floats
 ) -> Floats:
@@ -97,24 +59,45 @@ def midranks_by_section(
 def _search_sorted(
     ordered: Floats, starts: Ints, sizes: Ints, sections: Ints, values: Floats, out: Floats
 ) -> None:
-    for feature in range(values.shape[1]):
-        line = ordered[feature]
-        for i in range(len(values)):
-            value, start = values[i, feature], starts[sections[i]]
-            stop = start + sizes[sections[i], feature]
-            out[i, feature] = _midrank(line, start, stop, value) if value == value else np.nan
+    places, wanted, first = np.empty(_ABREAST, np.uint64), np.empty(_ABREAST), 0
+    while first < len(values):
+        section, count = sections[first], 1
+        while count < min(_ABREAST, len(values) - first) and sections[first + count] == section:
+            count += 1
+        for feature in range(values.shape[1]):
+            line = ordered[feature, starts[section] : starts[section] + sizes[section, feature]]
+            for lane in range(count):
+                wanted[lane] = values[first + lane, feature]
+            _bisect_abreast(line, wanted, count, places)
+            for lane in range(count):
+                rank = _midrank(line, np.int64(places[lane]).item(), len(line), wanted[lane])
+                out[first + lane, feature] = np.nan if np.isnan(wanted[lane]) else rank
+        first += count
 
 
-@inlined
-def _midrank(line: Floats, start: int, stop: int, value: float) -> float:
-    below = _bisect(line, start, stop, value, False)
+@leaf
+def _bisect_abreast(line: Floats, wanted: Floats, count: int, out: NDArray[np.uint64]) -> None:
+    """How many are below each value. The bisections take turns, so none waits for its last read."""
+    out[:] = 0
+    size = len(line)
+    while size > 0:
+        half = size >> 1
+        middle, step = np.uint64(half), np.uint64(size - half)
+        for lane in range(count):
+            out[lane] += step & -np.uint64(line[out[lane] + middle] < wanted[lane])
+        size = half
+
+
+@leaf
+def _midrank(line: Floats, below: int, stop: int, value: float) -> float:
+    """Of a value that is above the first `below`."""
     through = below + (below < stop and line[below] == value)
     if through < stop and line[through] == value:
         through = _bisect(line, through, stop, value, True)
-    return (below + through) / 2 - start
+    return (below + through) / 2
 
 
-@inlined
+@leaf
 def _bisect(line: Floats, start: int, stop: int, value: float, inclusive: bool) -> int:
     size = stop - start
     while size > 0:
@@ -190,4 +173,6 @@ def _settle(line: Floats, keys: Ints, low: int, below: int) -> None:
         return
     ordered = np.sort(line[keys & low])
     for key in keys:
-        line[key & low] = below + _midrank(ordered, 0, len(ordered), line[key & low])
+        value = line[key & low]
+        lower = _bisect(ordered, 0, len(ordered), value, False)
+        line[key & low] = below + _midrank(ordered, lower, len(ordered), value)

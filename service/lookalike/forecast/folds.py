@@ -1,7 +1,7 @@
-"""The folds of a batch of queries, built on demand, and the search under each."""
+"""The folds of a batch of queries, and what is learned from each on demand."""
 
-from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -9,10 +9,11 @@ import numpy as np
 
 from lookalike.arrays import Floats, Ints, Mask
 from lookalike.features.distance import Transform, learn
-from lookalike.features.groups import Layout, Pool, nothing_found, record
+from lookalike.features.groups import Layout, Pool
 from lookalike.features.moments import Moments
 from lookalike.forecast.fitting import Fitted
-from lookalike.search import Index, Neighbors
+from lookalike.runtime import cancellation, memory
+from lookalike.search import Index
 
 _ENTRY_BYTES = 200
 
@@ -30,13 +31,17 @@ class FoldQueries:
     """Searches to run, each with a fold: (m, d) values and (m,) arrays."""
 
     values: Floats
+    paths: Floats | None
+    as_of: Ints
     lo: Ints
     hi: Ints
     groups: Ints
     fold_ids: Ints
 
     def __getitem__(self, chosen: Ints) -> "FoldQueries":
-        return FoldQueries(*(array[chosen] for array in vars(self).values()))
+        return replace(
+            self, **{name: one[chosen] for name, one in vars(self).items() if one is not None}
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,25 +64,10 @@ class Folds:
     @cached_property
     def ignored(self) -> Mask:
         """(f, d): the features that play no part in each fold."""
-        return self.fitted.distance.ignored(self._moments)
-
-    def search(self, queries: FoldQueries, k: int) -> Neighbors:
-        """The k nearest positions to each query, under its fold's transform."""
-        shared, size = self.fitted.shared, len(queries.lo)
-        if shared is not None and size:
-            values, ids = self._filled(queries), queries.fold_ids
-            return shared.search(
-                values, k, queries.lo, queries.hi, queries.groups, self._scales, ids
-            )
-        found, device = nothing_found(size, k), "cpu"
-        for fold, members in _members(queries.fold_ids):
-            some, transform = queries[members], self.transform(fold)
-            pool = self._pool(fold, transform, int(some.lo.min()), int(some.hi.max()))
-            part = pool.search(
-                transform.embed(some.values), k, some.lo, some.hi, some.groups, transform.scales
-            )
-            device = record(found, members, part, device)
-        return Neighbors(found.rows, found.distances, found.counts, device)
+        ignored, paths = self.fitted.distance.ignored(self._moments), self.fitted.history.paths
+        if paths is not None:
+            ignored[:, list(paths.windows)] = False
+        return ignored
 
     def remembered(
         self, name: Hashable, measure: Callable[[Ints, Ints], Floats], step: int
@@ -101,20 +91,15 @@ class Folds:
         return self.fitted.blocks.moments(self.lo, self.hi)
 
     @cached_property
-    def _scales(self) -> Floats:
-        if not self.fitted.distance.scaler.reads_rows:
-            return self.fitted.distance.scales(self._moments)
+    def scales(self) -> Floats:
+        """(f, d) multipliers of gaps, under a metric that is a norm of them."""
+        distance = self.fitted.distance
+        if distance.scaler.midranks:
+            return distance.midrank_scales(self._moments, self.hi - self.lo)
+        if not distance.scaler.reads_rows:
+            return distance.scales(self._moments)
         scales = [self.transform(fold).scales for fold in range(len(self.lo))]
         return np.concatenate([scale for scale in scales if scale is not None])
-
-    def _filled(self, queries: FoldQueries) -> Floats:
-        if not self.fitted.distance.fills:
-            return queries.values
-        values = queries.values.copy()
-        lacking = np.flatnonzero(np.isnan(values).any(axis=1))
-        for fold, members in _members(queries.fold_ids[lacking]):
-            values[lacking[members]] = self.transform(fold).embed(values[lacking[members]])
-        return values
 
     def transform(self, fold: int) -> Transform:
         """What was learned from one fold's rows."""
@@ -122,11 +107,15 @@ class Folds:
 
         def build() -> Transform:
             moments = Moments(*(part[fold, None].copy() for part in vars(self._moments).values()))
-            return learn(fitted.history.values[lo:hi], fitted.distance, moments)
+            rows = fitted.history.values[lo:hi]
+            cancellation.check()
+            sorted_bytes = 2 * rows.nbytes * fitted.distance.scaler.reads_rows
+            with memory.reserved("a fold's scaler", sorted_bytes):
+                return learn(rows, fitted.distance, moments)
 
         return fitted.cache.get((fitted.token, "transform", lo, hi), build)
 
-    def _pool(self, fold: int, transform: Transform, first: int, last: int) -> Pool:
+    def pool(self, fold: int, transform: Transform, first: int, last: int) -> Pool:
         """An index of the fold's rows and of `[first, last)`, with room for later queries."""
         fitted, lo, hi = self.fitted, int(self.lo[fold]), int(self.hi[fold])
         step = max(256, (hi - lo) // 8)
@@ -135,17 +124,10 @@ class Folds:
 
         def build() -> Pool:
             layout = Layout.of(fitted.history.groups, start, stop)
-            rows = transform.embed(layout.arrange(fitted.history.values))
-            # A view would keep the whole model in memory, uncounted, after the model has gone.
-            rows = np.require(rows, requirements="O")
+            with memory.reserved("a fold's index", 28 * fitted.history.values[start:stop].size):
+                rows = transform.embed(layout.arrange(fitted.history.values))
+                # A view would keep the whole model in memory, uncounted, after it has gone.
+                rows = np.require(rows, requirements="O")
             return Pool(layout, Index(rows, transform.metric, fitted.backend))
 
         return fitted.cache.get((fitted.token, "pool", lo, hi, start, stop), build)
-
-
-def _members(ids: Ints) -> Iterator[tuple[int, Ints]]:
-    """Each distinct id, with the places that have it."""
-    if len(ids):
-        order = np.argsort(ids, kind="stable")
-        for members in np.split(order, np.flatnonzero(np.diff(ids[order])) + 1):
-            yield int(ids[members[0]]), members

@@ -7,6 +7,7 @@ import numpy as np
 from lookalike.arrays import Floats, Ints
 from lookalike.features.groups import nothing_found, record
 from lookalike.forecast.fitting import Fitted
+from lookalike.forecast.fold_search import search
 from lookalike.forecast.folds import FoldQueries, Folds
 from lookalike.forecast.schedule import Ranges
 from lookalike.forecast.spacing import spaced
@@ -22,13 +23,18 @@ class QueryBatch:
     as_of: Ints  # `NEVER` for the live fold
     groups: Ints  # under `within`, places in `History.group_names` or -1; otherwise 0
     units: Floats | None = None  # as in `Scaled`; None for vectors that were sent
+    paths: Floats | None = None  # (m, any), as in `Paths.points`
 
     def __len__(self) -> int:
         return len(self.as_of)
 
     def __getitem__(self, part: slice) -> "QueryBatch":
-        units = None if self.units is None else self.units[part]
-        return QueryBatch(self.values[part], self.as_of[part], self.groups[part], units)
+        arrays = {name: one[part] for name, one in vars(self).items() if one is not None}
+        return QueryBatch(**arrays)
+
+    def within(self, lo: Ints, hi: Ints, fold_ids: Ints) -> FoldQueries:
+        """Searches of these ranges, under these folds."""
+        return FoldQueries(self.values, self.paths, self.as_of, lo, hi, self.groups, fold_ids)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +60,8 @@ class Neighborhoods:
         limit = self.fitted.spec.max_distance
         if k is None:
             assert self.widest is not None
+            if limit is None and (self.distances[:, -1] < np.inf).all():
+                return np.asarray(np.minimum(self.widest, self.counts))
             within = self.distances < np.inf if limit is None else self.distances <= limit
             return np.asarray(np.minimum(self.widest, within.sum(axis=1)))
         if k > self.distances.shape[1]:
@@ -69,7 +77,8 @@ def stored(fitted: Fitted, positions: Ints) -> QueryBatch:
     groups = np.zeros(len(positions)) if history.groups is None else history.groups[positions]
     values = history.values.take(positions, axis=0)
     units = None if history.scaled is None else history.scaled.units[positions]
-    return QueryBatch(values, history.times[positions], groups.astype(np.int64), units)
+    paths = None if history.paths is None else history.paths.points(history.bars[positions])
+    return QueryBatch(values, history.times[positions], groups.astype(np.int64), units, paths)
 
 
 def find(fitted: Fitted, batch: QueryBatch, k: int | None, at_least: int = 1) -> Neighborhoods:
@@ -91,7 +100,7 @@ def find(fitted: Fitted, batch: QueryBatch, k: int | None, at_least: int = 1) ->
         widest = np.r_[fitted.periods.widest(folds.lo, folds.hi, fitted.spec.spacing), 0][fold_ids]
         k = int(widest.max(initial=PLAIN_K))
     k = min(max(k, at_least), fitted.history.count)
-    queries = FoldQueries(batch.values, ranges.lo, ranges.hi, batch.groups, fold_ids)
+    queries = batch.within(ranges.lo, ranges.hi, fold_ids)
     if len(chosen) == len(batch):
         found = nearest(folds, queries, k)
         device = found.device
@@ -113,7 +122,6 @@ def find(fitted: Fitted, batch: QueryBatch, k: int | None, at_least: int = 1) ->
 
 
 def nearest(folds: Folds, queries: FoldQueries, k: int) -> Neighbors:
-    """The k neighbours of each query, under its fold and the model's `spacing`."""
-    if spacing := folds.fitted.spec.spacing:
-        return spaced(folds, queries, k, spacing)
-    return folds.search(queries, k)
+    """The k neighbours of each query, under its fold and the model's `spacing` or `episodes`."""
+    spec = folds.fitted.spec
+    return (spaced if spec.spacing or spec.episodes else search)(folds, queries, k)

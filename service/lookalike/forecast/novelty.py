@@ -10,7 +10,7 @@ import numpy as np
 
 from lookalike.arrays import Floats, Ints
 from lookalike.forecast.fitting import Fitted
-from lookalike.forecast.folds import FoldQueries, Folds
+from lookalike.forecast.folds import Folds
 from lookalike.forecast.neighborhoods import Neighborhoods, nearest, stored
 
 SAMPLE = 16
@@ -40,7 +40,7 @@ def _measure(fitted: Fitted, k: int, lo: Ints, hi: Ints) -> Floats:
         ends = np.maximum(lo[ids], fitted.schedule.usable(sample.as_of)[1])
     else:
         ends, k = hi[ids], k + 1  # each row finds itself first
-    queries = FoldQueries(sample.values, lo[ids], ends, sample.groups, ids)
+    queries = sample.within(lo[ids], ends, ids)
     distances = nearest(Folds(fitted, lo, hi), queries, k).distances[:, -1]
     ordered = np.sort(distances.reshape(len(lo), SAMPLE))
     sizes = (ordered < np.inf).sum(axis=1)
