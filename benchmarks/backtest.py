@@ -1,4 +1,4 @@
-"""A walk-forward backtest beside a scikit-learn Pipeline loop, and a grid of k beside one k.
+"""A walk-forward backtest beside a Pipeline or a k-d tree per fold, and what settings add to it.
 
 python -m benchmarks.backtest [--rows 200000] [--device cpu] [--data gaussian] [--against sklearn]
 """
@@ -8,10 +8,11 @@ import time
 
 import numpy as np
 import polars as pl
+from scipy.signal import lfilter
 
 from benchmarks.results import HEADER, Result
-from benchmarks.workloads import gaussian, market_like
-from lookalike import forecast
+from benchmarks.workloads import gaussian, market_like, timed
+from lookalike import Model, forecast
 from lookalike.backtest import run as backtest
 from lookalike.runtime import threads
 from lookalike.runtime.cache import Cache
@@ -63,30 +64,70 @@ def pipeline_loop(values, targets, cutoffs, k):
     return time.perf_counter() - began, np.concatenate(parts)
 
 
-def results(
+def tree_loop(values, targets, cutoffs, k):
+    """The same by hand, with SciPy's k-d tree on every core."""
+    from scipy.spatial import cKDTree
+
+    began, parts = time.perf_counter(), []
+    for start, stop in zip(cutoffs, [*cutoffs[1:], len(values)], strict=True):
+        known = values[: start - HORIZON + 1]
+        scale = known.std(axis=0)
+        nearest = cKDTree(known / scale).query(values[start:stop] / scale, k, workers=-1)[1]
+        parts.append(targets[nearest].mean(axis=1))
+    return time.perf_counter() - began, np.concatenate(parts)
+
+
+PEERS = {"sklearn": ("Pipeline loop", pipeline_loop, 12), "tree": ("cKDTree loop", tree_loop, 6)}
+
+
+def compared(
     data="gaussian", rows=200_000, features=16, k=50, folds=20, device="cpu", against="sklearn"
 ):
     values = DATA[data](rows, features)
     targets = 0.3 * values[:, 0] + np.random.default_rng(1).standard_normal(rows)
     cutoffs = [rows * fold // (folds + 1) for fold in range(1, folds + 1)]
-    backend, grid = (
-        Backend(device=device),
-        {"k": sorted({max(1, k * i // 10) for i in range(1, 11)})},
-    )
+    backend, grid = Backend(device=device), {"k": sorted({-(-k * i // 10) for i in range(1, 11)})}
     few = min(rows, max(20_000, 8 * k))
     ours(values[:few], targets[:few], [few // 4, few // 2], k, backend, grid)  # loads the kernels
 
     seconds, done = ours(values, targets, cutoffs, k, backend)
-    if against == "sklearn":
-        peer, (theirs, expected) = "Pipeline loop", pipeline_loop(values, targets, cutoffs, k)
+    if against in PEERS:
+        peer, loop, target = PEERS[against]
+        theirs, expected = loop(values, targets, cutoffs, k)
     else:
         theirs, on_cpu = ours(values, targets, cutoffs, k, Backend(device="cpu"))
-        peer, expected = f"{threads.count()} CPU threads", on_cpu.rows["prediction"].to_numpy()
+        peer, target = f"{threads.count()} CPU threads", None
+        expected = on_cpu.rows["prediction"].to_numpy()
     assert np.allclose(done.rows["prediction"].to_numpy(), expected, rtol=0, atol=1e-9)
-    work = f"Backtest on {done.result.device}: {data} {rows:,} x {features}, k={k}, {folds} folds"
-    yield Result(work, seconds, peer, theirs, 10 if against == "sklearn" else None)
+    work = f"Backtest on {done.result.device}: {data} {rows:,} x {features}, k={k:,}, {folds} folds"
+    yield Result(work, seconds, peer, theirs, target)
     with_grid = ours(values, targets, cutoffs, k, backend, grid)[0]
     yield Result(f"The same with a grid of {len(grid['k'])} k", with_grid, "one k", seconds, 0.67)
+
+
+def settings(bars=24_000):
+    """A fit and backtest of one long series of prices, with a setting and without it."""
+    random = np.random.default_rng(0)
+    volatility = 0.008 * np.exp(lfilter([0.1], [1, -0.98], random.normal(size=bars)))
+    prices = np.exp((volatility * random.standard_t(6, bars)).cumsum())
+    frame = pl.DataFrame({"day": np.busday_offset("1930-01-02", np.arange(bars)), "close": prices})
+
+    def seconds(**spec):
+        model = Model(states={"price": "close", "jumps": "keep"}, horizon=21, k=20, **spec)
+        return timed(lambda: model.fit(frame, time="day").backtest())[0]
+
+    plain, monthly = seconds(), seconds(refit_every="1mo")
+    quantile, work = seconds(refit_every="1mo", scaler="quantile"), f"{bars:,} bars, k=20"
+    yield Result(f"{work}, monthly `quantile` folds", quantile, "`standard`", monthly, 0.2)
+    yield Result(f"{work}, `spacing` 21", seconds(spacing=21), "none", plain, 0.2)
+    yield Result(f"{work}, `episodes` 30d", seconds(episodes="30d"), "none", plain, 0.2)
+
+
+def results():
+    yield from compared()
+    yield next(compared("market"))
+    yield next(compared("market", 60_000, 8, 1500, against="tree"))
+    yield from settings()
 
 
 def main():
@@ -97,9 +138,9 @@ def main():
     parser.add_argument("--folds", type=int, default=20)
     parser.add_argument("--data", choices=DATA, default="gaussian")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--against", choices=["sklearn", "cpu"], default="sklearn")
+    parser.add_argument("--against", choices=[*PEERS, "cpu"], default="sklearn")
     print(HEADER)
-    for result in results(**vars(parser.parse_args())):
+    for result in compared(**vars(parser.parse_args())):
         print(result.row(), flush=True)
 
 

@@ -1,6 +1,6 @@
 """The time of a predict and of a backtest with the search replayed at no cost.
 
-That is what is left for the CPU when a GPU searches: python -m benchmarks.host
+That is what is left for the CPU when a GPU searches.
 """
 
 from contextlib import contextmanager
@@ -9,6 +9,7 @@ from unittest import mock
 import numpy as np
 import polars as pl
 
+from benchmarks.results import Result
 from benchmarks.workloads import market_like, timed
 from lookalike import forecast
 from lookalike.backtest import run as backtest
@@ -73,14 +74,10 @@ WORK = [
 ]
 
 
-def main():
-    print("| Work | Time | For each neighbour |\n|---|--:|--:|")
+def results():
     for prepare, entities, bars, features, k, count in WORK:
+        call = prepare(entities, bars, features, k, count)
         with replayed():
-            seconds = timed(prepare(entities, bars, features, k, count))[0]
-        work = f"{prepare.__name__} {count:,} of {entities} x {bars:,} rows x {features}, k={k}"
-        print(f"| {work} | {1e3 * seconds:.1f} ms | {1e9 * seconds / count / k:.1f} ns |")
-
-
-if __name__ == "__main__":
-    main()
+            seconds = timed(call)[0]
+        work = f"{prepare.__name__} {count:,} on {entities} x {bars:,} rows x {features}, k={k:,}"
+        yield Result(f"Without its search: {work}", seconds, "with it", timed(call)[0])
