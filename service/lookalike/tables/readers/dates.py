@@ -210,10 +210,11 @@ def _with_offsets(times: ParsedTimes, text: pl.Series, form: str) -> ParsedTimes
     """Puts back the local times, which polars drops when a format has an offset."""
     if not form.endswith("z"):
         return times
-    wall = text.str.replace(r"(?:Z|[+-]\d\d(?::?\d\d)?)$", "").str.to_datetime(
-        form.rpartition("%")[0], time_unit="us", strict=False
-    )
-    return _zoned(times.values, wall.fill_null(times.values.cast(NAIVE)))
+    ends = text.str.tail(len("+05:30"))
+    distinct = ends.drop_nulls().unique()
+    offsets = distinct.str.extract(r"([+-]\d\d(?::?\d\d)?)$").fill_null("+00")
+    ahead = ends.replace_strict(distinct, _offset_micros(offsets).fill_null(0), default=None)
+    return _zoned(times.values, (times.values.to_physical() + ahead).cast(NAIVE))
 
 
 def _zoned(times: pl.Series, wall: pl.Series) -> ParsedTimes:
@@ -402,10 +403,14 @@ def _zone(name: str | None, text: pl.Series, rows: pl.Series, hints: TimeHints) 
 def _by_offsets(
     text: pl.Series, naive: pl.Series, offsets: pl.Series, hints: TimeHints
 ) -> pl.Series:
+    times = (naive.to_physical() - _offset_micros(offsets)).cast(TIME)
+    _require_all(text, times, hints, "whose offset is not valid; correct it.")
+    return times
+
+
+def _offset_micros(offsets: pl.Series) -> pl.Series:
+    """Of -5, -05, +0530 or +05:30; null where no clock has such an offset."""
     digits = offsets.str.replace(r"^([+-])(\d)(:|$)", "${1}0${2}").str.replace(":", "")
     hhmm = digits.str.pad_end(5, "0").cast(pl.Int64, strict=False)
     minutes = hhmm.sign() * (hhmm.abs() // 100 * 60 + hhmm.abs() % 100)
-    minutes = minutes.set((hhmm.abs() > 1800) | (hhmm.abs() % 100 > 59), None)
-    times = (naive.to_physical() - minutes * 60_000_000).cast(TIME)
-    _require_all(text, times, hints, "whose offset is not valid; correct it.")
-    return times
+    return minutes.set((hhmm.abs() > 1800) | (hhmm.abs() % 100 > 59), None) * 60_000_000

@@ -1,5 +1,6 @@
 """Tells a file's format from its bytes, since a client's content type is often wrong."""
 
+import codecs
 import gzip
 import io
 import re
@@ -109,5 +110,7 @@ def _to_utf8(body: bytes, encoding: str | None) -> tuple[bytes, tuple[str, ...]]
             f"The file is not {quoted(codec)} text on line {line}; give the encoding that it was "
             f"saved in, such as encoding=cp932 or encoding=cp1251, or {_FORMATS}."
         ) from None
+    if codec == "utf-8":
+        return body.removeprefix(codecs.BOM_UTF8), ()
     note = "Text was read as cp1252; if its letters look wrong, give `encoding`."
     return text.removeprefix("\ufeff").encode(), (note,) if codec == "Windows-1252" else ()
