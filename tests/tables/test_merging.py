@@ -162,6 +162,14 @@ def test_a_downloaded_row_changes_nothing_and_blocks_no_bar(stamps, options, med
         assert append(stored, "\n".join(sent)).table.frame.equals(whole.frame)
 
 
+@pytest.mark.parametrize("zone", ["", "-04:00"])
+def test_hourly_bars_may_begin_with_one_at_midnight(zone):
+    stored = load(f"t,x\n2020-06-01 00:00{zone},0\n", time="t", known_after="1h")
+    for hour in (1, 2, 3):
+        stored = append(stored, f"t,x\n2020-06-01 0{hour}:00{zone},{hour}\n").table
+    assert stored.frame["t"].dt.hour().to_list() == [hour + 4 * bool(zone) for hour in (1, 2, 3, 4)]
+
+
 def test_one_flat_bar_among_a_panels_new_ones_is_no_download():
     stored = load("t,e,x\n2020-01-01T10:00Z,A,1\n2020-01-01T10:00Z,B,2\n", **HOURLY_PANEL)
     assert append(stored, "t,e,x\n2020-01-01T11:00Z,A,1\n2020-01-01T11:00Z,B,3\n").added == 2

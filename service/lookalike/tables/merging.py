@@ -83,14 +83,10 @@ def downloaded(stored: Table, sent: Table, shifted: Table, written: ColumnInfo) 
     span, found = info.known_after or Span(), _positions(stored, sent.frame).is_not_null()
     if not found.any():
         return found
-    # In step, the dataset's own times would be shifted onto one another.
-    if info.dates:
-        in_step = span.microseconds % DAY == 0
-        if not in_step:  # no date is ever stamped with these times of day
-            return found
-    else:
-        ticks = stored.frame[info.name].unique().to_physical().to_numpy()
-        in_step = len(ticks) == 1 or bool(np.isin(shift(ticks, span), ticks).any())
+    if info.dates and span.microseconds % DAY and _is_daily(stored):
+        return found  # no date is stamped with the time of day at which one is known
+    ticks = stored.frame[info.name].unique().to_physical().to_numpy()
+    in_step = info.dates or len(ticks) == 1 or np.isin(shift(ticks, span), ticks).any()
     (same, other), (same_shifted, other_shifted) = (_matches(stored, t) for t in (sent, shifted))
     lead = (same - other) - (same_shifted - other_shifted)
     if not in_step:
@@ -105,7 +101,16 @@ def downloaded(stored: Table, sent: Table, shifted: Table, written: ColumnInfo) 
             f"dataset's known_after already; send known_after=0s, or known_after={span}"
             " to add it."
         )
-    return found & is_download
+    return found & bool(is_download)
+
+
+def _is_daily(table: Table) -> bool:
+    """Whether its bars still are: hourly ones that began at a midnight passed for dates."""
+    times = table.frame[str(table.time)]
+    if table.entity:
+        times = times.filter(table.frame[table.entity] == table.frame[table.entity][-1])
+    gaps = np.diff(times.to_physical().sort().to_numpy())
+    return gaps.size > 0 and bool(gaps.min() > DAY // 2)
 
 
 def _matches(stored: Table, incoming: Table) -> tuple[int, int]:

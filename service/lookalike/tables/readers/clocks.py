@@ -112,8 +112,8 @@ def _later_by_the_clock(column: Column, span: Span) -> pl.Series:
     times, wall, zone = column.values, _wall(column), column.info.local_zone
     if zone is None and column.wall is None:
         return _shifted(times, span)
-    rest = 0 if column.info.dates else span.microseconds % DAY
-    target = _shifted(wall, Span(span.months, span.microseconds - rest))
+    rest = (~(at_midnight(wall) & column.info.dates)).cast(pl.Int64) * (span.microseconds % DAY)
+    target = (_shifted(wall, span).to_physical() - rest).cast(NAIVE)
     later = (times.to_physical() + (target - wall).to_physical()).cast(TIME)
     # Where rows give only an offset, the market that has it then tells when the clocks change.
     unsettled = target != wall
@@ -123,7 +123,7 @@ def _later_by_the_clock(column: Column, span: Span) -> pl.Series:
         fits = unsettled & (to_utc(wall, candidate) == times)
         if fits.any():
             later, unsettled = to_utc(target, candidate).zip_with(fits, later), unsettled & ~fits
-    return _shifted(later, Span(0, rest))
+    return (later.to_physical() + rest).cast(TIME)
 
 
 def _shifted(times: pl.Series, span: Span) -> pl.Series:
