@@ -224,3 +224,15 @@ def test_plain_refuses_a_level_that_its_k_cannot_resolve():
         with pytest.raises(InvalidInputError, match=said):
             ask()
     assert model(frame, **OWN, k=2).predict()["quantile_0.1"].null_count() == 0
+
+
+def test_a_quiet_entitys_range_is_not_moved_by_a_wild_ones_mean():
+    frame = bars(1500, names=2)
+    wild = (pl.col("close") / 100) ** 6 * (0.02 * pl.int_range(pl.len()) / 2).exp()
+    frame = frame.with_columns(
+        close=pl.when(pl.col("entity") == "s1").then(wild).otherwise("close")
+    )
+    rows = model(frame, **PRICES | {"states": {"price": "close", "jumps": "keep"}}).backtest().rows
+    quiet = rows.filter(pl.col("entity") == "s0")
+    assert quiet["trust"].mean() > 0.5
+    assert (quiet["target"] > quiet["quantile_0.9"]).mean() < 0.13

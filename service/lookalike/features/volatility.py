@@ -21,6 +21,7 @@ _RECENT, _USUAL = 20, 250  # half-lives, in bars
 _FLOOR = 0.1  # of the usual move: a stale price is not a riskless one
 _TO_DEVIATION = np.sqrt(np.pi / 2)  # from a normal variable's mean absolute value
 _WIDEST_RANGE = np.log(10)  # a high of ten times the low is a bad tick
+_WEEKDAYS_MATTER = 10  # daily bars; a longer horizon holds each weekday about equally
 _THURSDAY = 3  # the first day of 1970
 
 
@@ -28,10 +29,12 @@ def is_feature(name: str) -> bool:
     return _NAME.fullmatch(name) is not None
 
 
-def default_features(times: Ints) -> list[str]:
+def default_features(times: Ints, horizon: int) -> list[str]:
     """For bars whose first distinct times these are. Later bars must not change the choice."""
     gap = np.diff(times).min(initial=365 * DAY)
-    calendar = ["weekday"] * bool(gap < 2 * DAY) + ["clock_sin", "clock_cos"] * bool(gap < DAY / 2)
+    calendar = ["weekday", "clock_sin", "clock_cos"]
+    if gap >= DAY / 2:
+        calendar = ["weekday"] if gap < 2 * DAY and horizon <= _WEEKDAYS_MATTER else []
     return [UNIT, "surge_1", "trend_2", "trend_10", "trend_60", *calendar]
 
 

@@ -66,7 +66,8 @@ class Calibrated:
         scales = analogy.scales(analogy.neighbors(0) if self.candidates.any() else self.neighbors)
         centres, least, extra = self.values, -np.inf if scaled is None else 0.0, {}
         if scaled is not None and not scaled.is_volatility:
-            centres, least, extra = self.values - self.baseline, -1.0, {"volatility": scales}
+            centres = self.trust[:, None] * self.analogues
+            least, extra = -1.0, {"volatility": scales}
         quantiles, shortfalls = (
             np.maximum(centres + scales[:, None] * self.by_query(name, len(levels)), least).T
             for name in ("quantiles", "shortfalls")

@@ -74,7 +74,7 @@ def _learn(fitted: Fitted, setting: Setting, stop: int) -> Calibration:
     errors = record.misses - trust * record.gaps[:, candidate]
     returns = history.scaled if history.scaled and not history.scaled.is_volatility else None
     if returns:  # Their range is not centred on the historical mean, which is too noisy.
-        errors = errors + record.baselines
+        errors = errors + (1 - trust) * record.baselines
     kept = record.scales > 0
     sample = errors[kept] / record.scales[kept], record.strides[kept]
     weight = _PRIOR_RETURNS if returns else _PRIOR_OTHERS

@@ -96,7 +96,7 @@ class Columns:
     @cached_property
     def feature_names(self) -> list[str]:
         if self.spec.features is None and self.method == "calibrated":
-            return volatility.default_features(self.timeline.clock[:_FIRST_TIMES])
+            return volatility.default_features(self.timeline.clock[:_FIRST_TIMES], self._bars_ahead)
         if self.spec.features is None:
             return states.default_features(bool(self.spec.states and self.spec.states.volume))
         return distinct_features([self._resolve(name) for name in self.spec.features])
@@ -300,6 +300,10 @@ class Columns:
             self.timeline.unbroken,
         )
 
+    @property
+    def _bars_ahead(self) -> int:
+        return self.spec.horizon if isinstance(self.spec.horizon, int) else 1
+
     @cached_property
     def _moves(self) -> volatility.Moves:
         chosen, order, ranges = self.spec.states, self.timeline.by_entity, None
@@ -312,7 +316,7 @@ class Columns:
             ranges,
             self._bars.age,
             self.timeline.ordered_times,
-            self.spec.horizon if isinstance(self.spec.horizon, int) else 1,
+            self._bars_ahead,
         )
 
     @cached_property
