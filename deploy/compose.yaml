@@ -15,6 +15,7 @@ services:
       - LOOKALIKE_API_KEY
       - LOOKALIKE_READ_KEY
       - LOOKALIKE_THREADS
+      - LOOKALIKE_MEMORY_BYTES
     volumes:
       - data:/data
       - cache:/cache
