@@ -9,9 +9,12 @@ import pytest
 
 from lookalike.search import Index, Metric, routes
 from lookalike.search.backend import Pinned
+from lookalike.search.cpu.rotation import Rotation
 from lookalike.search.cpu.scan import Scan
+from lookalike.search.cpu.sweep import coarsest
 from lookalike.search.cpu.tree import Tree
-from lookalike.search.engine import Route
+from lookalike.search.engine import Route, stack
+from lookalike.search.metric import Norm
 from lookalike.search.queries import Queries
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
@@ -43,11 +46,27 @@ if INTERPRETED:
     _hasten_the_interpreter()
 
 
+class RotatedTrees:
+    """A rotated tree for each group of queries, where the norm allows one."""
+
+    def __init__(self, space):
+        self.space = space
+
+    def propose(self, batch, k):
+        parts = [self.of_group(batch, group, k) for group in np.unique(batch.groups)]
+        return replace(stack(parts), rounding=coarsest([part.rounding for part in parts]))
+
+    def of_group(self, batch, group, k):
+        weights, members = batch.weights[group], np.flatnonzero(batch.groups == group)
+        rotation = Rotation(self.space, weights) if self.space.norm == Norm.L2 else None
+        return Tree(self.space, weights, rotation).propose(batch.pick(members), k)
+
+
 def route_named(name):
     if name == "stream":
         return None
-    if name in ("scan", "tree"):
-        return Route("simd", "cpu", Scan if name == "scan" else Tree)
+    if build := {"scan": Scan, "tree": Tree, "rotated": RotatedTrees}.get(name):
+        return Route("simd", "cpu", build)
     if name in ("interpreted", "triton"):
         device = "cuda" if name == "triton" else "cpu"
         return Route("torch", device, partial(_ranking_on, device))
@@ -70,7 +89,7 @@ def _ranking_on(device, space):
     return engine
 
 
-CPU_ONLY = ["simd", "scan", "tree", "faiss"]
+CPU_ONLY = ["simd", "scan", "tree", "rotated", "faiss"]
 ENGINES = (
     ["interpreted"]
     if INTERPRETED

@@ -29,7 +29,8 @@ def test_narrower_vectors_give_the_same_neighbors(features, lanes):
     if lanes == "8" and not llvm.get_host_cpu_features().get("avx2"):
         pytest.skip("needs AVX2")
     program = (
-        "from lookalike.search import Backend; from lookalike.search.cpu import vectors\n"
+        "from lookalike.search import Backend; from lookalike.search.cpu import scan, vectors\n"
+        "scan._MIN_VALUES_FOR_INTEGERS = 0\n"
         "Backend('simd').start()\n"  # Compares the engine with the float64 scan.
         "print(vectors.LANES)"
     )

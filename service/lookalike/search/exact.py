@@ -22,13 +22,9 @@ def rank(
     rows: Floats, metric: Metric, queries: Queries, candidates: NDArray[np.int32], out: Found
 ) -> None:
     """Write each query's nearest candidates to `out`."""
-    parts = threads.slices(len(candidates), _RANKED_PER_THREAD // rank_cost(rows, candidates))
+    cost = candidates.shape[1] * (rows.shape[1] + 32)  # Sorting one costs about 32 values.
+    parts = threads.slices(len(candidates), _RANKED_PER_THREAD // cost)
     threads.run(lambda some: _run(rows, metric, queries.pick(some), candidates[some], out), parts)
-
-
-def rank_cost(rows: Floats, candidates: NDArray[np.int32]) -> int:
-    """Of ranking one query, in values read. Sorting a candidate counts as 32."""
-    return int(candidates.shape[1] * (rows.shape[1] + 32))
 
 
 def stream(rows: Floats, metric: Metric, queries: Queries, out: Found) -> None:

@@ -1,7 +1,5 @@
 """An engine proposes, float64 ranks, and whatever is not proven is searched again."""
 
-from functools import partial
-
 import numpy as np
 
 from lookalike.search import exact
@@ -18,7 +16,6 @@ class Refinement:
 
     def __init__(self, space: Space, engine: Engine, out: Found) -> None:
         self._space, self._engine, self._out = space, engine, out
-        self._rank = getattr(engine, "rank", partial(exact.rank, space.rows, space.metric))
         self._answer = getattr(engine, "answer", self._propose_and_rank)
         self.tally = Tally()
         queries, k = out.rows.shape
@@ -36,7 +33,7 @@ class Refinement:
 
     def _propose_and_rank(self, queries: Queries, batch: Batch, k: int, out: Found) -> Proposal:
         proposal = self._engine.propose(batch, k)
-        self._rank(queries, proposal.rows, out)
+        exact.rank(self._space.rows, self._space.metric, queries, proposal.rows, out)
         return proposal
 
     def _try(self, queries: Queries, turn: int) -> None:

@@ -29,6 +29,7 @@ _COORDINATE_ROUNDING = 2.0**-22  # Rounded to float32, times a rounded weight, r
 _SCORE_UNDERFLOW = 1e-25
 _DISTANCE_UNDERFLOW = 1e-150
 _SAMPLE = 512
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
 _CHUNK_VALUES = 1 << 17
 
 
@@ -74,7 +75,7 @@ class Space:
     def __init__(self, rows: Floats, metric: Metric) -> None:
         self.rows, self.metric = rows, metric
         self.norm = metric.norm
-        sample = rows[:: max(1, len(rows) // _SAMPLE)]
+        sample = rows[self.sampled(_SAMPLE)]
         self._centre = np.sort(sample, axis=0)[len(sample) // 2]
         with np.errstate(all="ignore"):
             gaps = sample - self._centre
@@ -105,7 +106,7 @@ class Space:
         """Up to `count` rows, in order, spread so that no panel's entities are in step."""
         if count >= len(self.rows):
             return np.arange(len(self.rows))
-        places = np.arange(count) + np.random.default_rng(0).random(count)
+        places = np.arange(count) + np.arange(count) ** 2 * _GOLDEN_RATIO % 1
         return np.minimum(places * (len(self.rows) / count), len(self.rows) - 1).astype(np.int64)
 
     def project_rows(self, part: slice, out: Singles) -> None:

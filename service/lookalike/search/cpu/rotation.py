@@ -9,6 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from lookalike.runtime.jit import kernel
+from lookalike.search.cpu.single import multiply_block
+from lookalike.search.cpu.vectors import BLOCK, in_blocks
 from lookalike.search.space import CLIP, Batch, Singles, Space
 
 _SAMPLE = 4096
@@ -24,8 +26,8 @@ class Rotation:
         sample = sample * weights.astype(np.float64)
         sample -= sample.mean(axis=0)
         variances, axes = np.linalg.eigh(sample.T @ sample)
-        self._axes = np.ascontiguousarray(axes[:, ::-1], np.float32)
-        self._weighed = self._axes * weights[:, None]
+        axes = axes[:, ::-1].astype(np.float32)
+        self._axes, self._weighed = in_blocks(axes.T, 0.0), axes * weights[:, None]
         self.dimension = float(variances.sum() ** 2 / (variances @ variances + 1e-300))
         # How far float32 products can move a row and a query, relative to their lengths.
         self.rounding = 2 * (width + 4) * width**0.5 * 2.0**-24
@@ -35,25 +37,21 @@ class Rotation:
 
     def rows(self, values: Singles, features: int) -> Singles:
         """The first `features` components of rows in the float32 space."""
-        turned = values @ self._weighed[:, :features]
-        return turned.clip(-CLIP, CLIP, out=turned)
+        turned: Singles = values @ self._weighed[:, :features]
+        turned.clip(-CLIP, CLIP, out=turned)
+        return turned
 
     def batch(self, batch: Batch) -> Batch:
         weights, groups = np.ones_like(self.weights)[None], np.zeros_like(batch.groups)
-        return replace(
-            batch, weights=weights, groups=groups, points=_turn(batch.points, self._axes)
-        )
+        points = _turn(batch.points, self._axes)[:, : len(self.weights)].clip(-CLIP, CLIP)
+        return replace(batch, weights=weights, groups=groups, points=points)
 
 
 @kernel
 def _turn(points: Singles, axes: Singles) -> Singles:
     """Not by BLAS, whose threads would spin on the cores that the search is about to need."""
-    out = np.zeros(points.shape, np.float32)
+    out = np.empty((len(points), len(axes) * BLOCK), np.float32)
     for i in range(len(points)):
-        for j in range(len(axes)):
-            value = points[i, j]
-            for column in range(len(axes)):
-                out[i, column] += value * axes[j, column]
-        for column in range(len(axes)):
-            out[i, column] = min(max(out[i, column], -CLIP), CLIP)
+        for block in range(len(axes)):
+            multiply_block(axes, block, points, i, out, (i * len(axes) + block) * BLOCK)
     return out

@@ -11,12 +11,12 @@ from lookalike.arrays import Ints
 from lookalike.runtime.jit import kernel, leaf
 from lookalike.search.cpu.layout import Layout
 from lookalike.search.cpu.shortlist import SLACK, Rows, append_block, prune
+from lookalike.search.cpu.single import score_block
 from lookalike.search.cpu.tile import (
     INTEGERS,
     MAXIMA,
     PRODUCTS,
     UNWEIGHED,
-    score_block,
     score_tile,
     weigh_stage,
 )

@@ -11,8 +11,7 @@ limit, less its own term so far.
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -41,11 +40,11 @@ def weigh_stage(
         source, scale, target, last = e.row(0), e.row(3), e.row(6), b.sub(e.columns(5), I64(1))
 
         def weighed(feature: Any) -> list[Any]:
-            values = _load(e, source, _lesser(b, feature, last), args[2])
+            values = e.load_packed(source, e.lesser(feature, last), args[2])
             return [b.fmul(x, e.splat(scale, feature)) for x in values]
 
         def rounded(feature: Any) -> list[Any]:
-            clip = e.splat(e.array(5).data, _lesser(b, feature, last))
+            clip = e.splat(e.array(5).data, e.lesser(feature, last))
             held = [e.pick(">", e.pick("<", x, clip), b.fneg(clip)) for x in weighed(feature)]
             return [b.bitcast(b.fadd(x, FLOATS(_ROUNDER)), WORDS) for x in held]
 
@@ -56,7 +55,7 @@ def weigh_stage(
 
         def weigh(kind: Any, read: Callable[[Any], list[Any]]) -> None:
             totals, first = e.variables([kind(None)] * VECTORS), b.mul(args[11], args[9])
-            with cgutils.for_range(b, _lesser(b, b.add(first, args[9]), args[8]), first) as loop:
+            with cgutils.for_range(b, e.lesser(b.add(first, args[9]), args[8]), first) as loop:
                 values = read(loop.index)
                 e.store(values, target, loop.index)
                 for total, x in zip(totals, values, strict=True):
@@ -88,7 +87,7 @@ def score_tile(_, weighed, at, records, tiles, tile, words, step, arithmetic, un
         queries = [b.load(b.gep(e.row(3), [I64(slot)])) for slot in range(QUERIES)]
         records = [e.row(2, b.zext(query, I64)) for query in queries]
         hits, done = cgutils.alloca_once_value(b, I64(UNWEIGHED)), b.append_basic_block()
-        _leave(b, e.equals(10, 0), done)
+        e.leave(e.equals(10, 0), done)
         for arithmetic in (MAXIMA, PRODUCTS, INTEGERS):
             with b.if_then(e.equals(7, arithmetic)):
                 b.store(_score(e, records, arithmetic, hits, done), hits)
@@ -108,7 +107,7 @@ def _score(e: Emitter, records: list[Any], arithmetic: int, result: Any, done: A
     def floats(x: Any) -> Any:
         return b.sitofp(x, FLOATS) if kind == WORDS else x
 
-    with _stages(b, words, e.args[6], endless=True) as (stage, first, end):
+    with e.stages(words, e.args[6], endless=True) as (stage, first, end):
         with cgutils.for_range(b, end, start=first) as loop:
             values = e.load(block, loop.index, kind)
             for record, row in zip(records, totals, strict=True):
@@ -124,10 +123,10 @@ def _score(e: Emitter, records: list[Any], arithmetic: int, result: Any, done: A
             for record, row in zip(records, totals, strict=True)
         ]
         b.store(I64(0), result)
-        _leave(b, b.not_(e.any(reduce(b.or_, under))), done)
-        _leave(b, b.icmp_signed("==", end, words), finished)
+        e.leave(b.not_(e.any(reduce(b.or_, under))), done)
+        e.leave(b.icmp_signed("==", end, words), finished)
         b.store(I64(UNWEIGHED), result)
-        _leave(b, b.icmp_signed("==", b.add(stage, I64(1)), e.args[10]), done)
+        e.leave(b.icmp_signed("==", b.add(stage, I64(1)), e.args[10]), done)
         for row in totals:
             for total, x in zip(row, e.load(block, following, kind), strict=True):
                 e.add(total, x)
@@ -139,113 +138,3 @@ def _score(e: Emitter, records: list[Any], arithmetic: int, result: Any, done: A
         e.store(scores, e.array(9).data, I64(slot))
         hits = b.or_(hits, b.shl(b.zext(e.any(under[slot]), I64), I64(slot)))
     return hits
-
-
-@intrinsic
-def score_block(_, packed, block, halves, weights, group, points, q, step, norm, limit, scores, at):
-    """Score a packed block for one query, from gaps, which lose nothing to cancellation.
-
-    Returns how many features it read: negative if no row is under `limit`, and otherwise
-    `scores` are written.
-    """
-
-    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        e = Emitter(context, b, signature, args)
-        source, scale, point = e.row(0), e.row(3), e.row(5)
-        totals = e.variables([FLOATS(None)] * VECTORS)
-        read, done = cgutils.alloca_once_value(b, I64(0)), b.append_basic_block()
-        with _stages(b, e.columns(5), args[7]) as (_, first, end):
-            with cgutils.for_range(b, end, start=first) as loop:
-                weight, negated = e.splat(scale, loop.index), b.fneg(e.splat(point, loop.index))
-                values = _load(e, source, loop.index, args[2])
-                gaps = [e.call(f"fmuladd.v{LANES}f32", x, weight, negated) for x in values]
-                _add_gaps(e, totals, gaps, 8)
-            b.store(b.neg(end), read)
-            under = b.fcmp_ordered("<", e.best("<", e.values(totals)), e.repeat(args[9]))
-            _leave(b, b.not_(e.any(under)), done)
-        e.store(e.values(totals), e.start(10), I64(0))
-        b.store(e.columns(5), read)
-        b.branch(done)
-        b.position_at_end(done)
-        return b.load(read)
-
-    located = packed, AT, types.boolean, weights, AT, points, AT
-    return types.int64(*located, AT, AT, types.float32, scores, AT), emit
-
-
-@intrinsic
-def score_boxes(_, boxes, block, weights, group, points, q, norm, low, high):
-    """A bit for each of a block of boxes whose least score for a query is in `[low, high)`.
-
-    The block has each feature's low ends and then its high ends, and may lack the last features.
-    """
-
-    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        e = Emitter(context, b, signature, args)
-        source, scale, point = e.row(0), e.row(2), e.row(4)
-        totals = e.variables([FLOATS(None)] * VECTORS)
-        with cgutils.for_range(b, b.udiv(e.columns(0), I64(2 * LANES * VECTORS))) as loop:
-            weight, value = e.splat(scale, loop.index), e.splat(point, loop.index)
-            first, gaps = b.add(loop.index, loop.index), []
-            for ends in zip(
-                e.load(source, first), e.load(source, b.add(first, I64(1))), strict=True
-            ):
-                least, greatest = (b.fmul(end, weight) for end in ends)
-                gaps.append(b.fsub(e.pick("<", e.pick(">", value, least), greatest), value))
-            _add_gaps(e, totals, gaps, 6)
-        mask = I64(0)
-        for number, score in enumerate(e.values(totals)):
-            inside = (b.fcmp_ordered(c, score, e.repeat(args[i])) for c, i in ((">=", 7), ("<", 8)))
-            mask = b.or_(mask, b.shl(e.bits(b.and_(*inside)), I64(number * LANES)))
-        return mask
-
-    return types.int64(boxes, AT, weights, AT, points, AT, AT, types.float32, types.float32), emit
-
-
-def _add_gaps(e: Emitter, totals: list[Any], gaps: list[Any], norm_argument: int) -> None:
-    with e.builder.if_else(e.equals(norm_argument, 1)) as (absolute, squared):
-        with absolute:
-            for total, gap in zip(totals, gaps, strict=True):
-                e.add(total, e.call(f"fabs.v{LANES}f32", gap))
-        with squared:
-            for total, gap in zip(totals, gaps, strict=True):
-                e.add_product(total, gap, gap)
-
-
-def _load(e: Emitter, block: Any, feature: Any, halves: Any) -> list[Any]:
-    """A feature of a packed block, which is in float16 if `halves` and otherwise in float32."""
-    b, values = e.builder, [cgutils.alloca_once(e.builder, FLOATS) for _ in range(VECTORS)]
-    with b.if_else(halves) as branches:
-        for branch, load in zip(branches, (e.load_halves, e.load), strict=True):
-            with branch:
-                for x, value in zip(load(block, feature), values, strict=True):
-                    b.store(x, value)
-    return e.values(values)
-
-
-@contextmanager
-def _stages(b: Any, count: Any, step: Any, endless: bool = False) -> Iterator[tuple[Any, Any, Any]]:
-    """A loop over `count` items, `step` at a time. Yields a stage, its first item and its end."""
-    counter, top = cgutils.alloca_once_value(b, I64(0)), b.append_basic_block()
-    b.branch(top)
-    b.position_at_end(top)
-    stage = b.load(counter)
-    first = b.mul(stage, step)
-    end = _lesser(b, b.add(first, step), count)
-    b.assume(b.icmp_signed("<", first, end))
-    yield stage, first, end
-    b.store(b.add(stage, I64(1)), counter)
-    if endless:
-        b.branch(top)
-    else:
-        _leave(b, b.icmp_signed("<", end, count), top)
-
-
-def _leave(b: Any, condition: Any, target: Any) -> None:
-    onward = b.append_basic_block()
-    b.cbranch(condition, target, onward)
-    b.position_at_end(onward)
-
-
-def _lesser(b: Any, x: Any, y: Any) -> Any:
-    return b.select(b.icmp_signed("<", x, y), x, y)

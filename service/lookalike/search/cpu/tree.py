@@ -17,8 +17,8 @@ from lookalike.runtime.jit import kernel, leaf
 from lookalike.search.cpu.layout import Layout
 from lookalike.search.cpu.rotation import Rotation
 from lookalike.search.cpu.shortlist import Rows
+from lookalike.search.cpu.single import score_boxes
 from lookalike.search.cpu.sweep import MIN_WIDTH_FOR_INTEGERS, Sweep, coarsest, make_tiles, room_for
-from lookalike.search.cpu.tile import score_boxes
 from lookalike.search.cpu.tree_building import (
     FAR,
     boxes_in_blocks,
@@ -50,7 +50,7 @@ class Tree:
         rows, width = len(space.rows), space.width
         self._boxed = boxed = min(width, _BOXED_FEATURES)
         leaf_rows = min(_MAX_LEAF_ROWS, 32 * 1.6**boxed) if width <= 32 else _WIDE_LEAF_ROWS
-        leaves = 1 << max(0, round(np.log2(max(1, rows) / leaf_rows)))
+        leaves = 1 << max(0, round(np.log2(max(1, rows / leaf_rows, min(rows / 256, 256)))))
         sample = self._project(space.sampled(_SAMPLED_PER_LEAF * leaves), boxed)
         weights = np.ones(width, np.float32) if weights is None or rotation else weights
         self._splits = split(sample, weights, leaves)
@@ -96,6 +96,8 @@ class Tree:
     def _sweep(self, batch: Batch, homes: Rows, k: int, alone: bool) -> Sweep:
         layout, count = self._layout, self._count(k)
         sweep, reached = Sweep(layout, batch, count), np.zeros(len(homes), np.float32)
+        if layout.halves and not alone:  # Half precision has lost more than products do.
+            sweep.use_products()
         about = _about_home(homes, self._starts, layout.spans, batch.lo, batch.hi, 2 * count)
         queries = np.repeat(np.arange(len(homes), dtype=np.int32), about)
         steps = np.arange(len(queries)) - np.repeat(about.cumsum() - about, about)

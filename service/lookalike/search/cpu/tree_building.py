@@ -9,7 +9,7 @@ import numpy as np
 from lookalike.arrays import Ints
 from lookalike.runtime.jit import kernel, leaf
 from lookalike.search.cpu.shortlist import Rows
-from lookalike.search.cpu.vectors import BLOCK
+from lookalike.search.cpu.vectors import in_blocks
 from lookalike.search.space import Singles
 
 FAR = 1e18  # An empty box runs from here to its negative.
@@ -109,10 +109,8 @@ def counting_sort(items: Rows, keys: Rows, places: Ints, out: Rows) -> None:
 
 def boxes_in_blocks(low: Singles, high: Singles) -> Singles:
     """From (boxes, features) ends to the blocks that `score_boxes` reads."""
-    ends = np.full((-(-len(low) // BLOCK) * BLOCK, low.shape[1], 2), [FAR, -FAR], np.float32)
-    ends[: len(low), :, 0], ends[: len(low), :, 1] = low, high
-    blocks = ends.reshape(-1, BLOCK, 2 * low.shape[1]).transpose(0, 2, 1)
-    return np.ascontiguousarray(blocks).reshape(len(blocks), -1)
+    ends = np.stack([low, high], axis=2).reshape(len(low), -1)
+    return in_blocks(ends, [FAR, -FAR] * low.shape[1])
 
 
 @kernel

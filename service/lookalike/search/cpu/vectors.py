@@ -5,7 +5,8 @@ A block is `BLOCK` rows stored feature by feature.
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
+from numpy.typing import ArrayLike
 
 from lookalike.runtime.jit import inlined
 from lookalike.search.space import Singles
@@ -51,6 +53,14 @@ def aligned(size: int) -> Singles:
     buffer = np.empty(size + 16, np.float32)
     skip = -(buffer.__array_interface__["data"][0] // 4) % 16
     return buffer[skip : skip + size]
+
+
+def in_blocks(rows: Singles, padding: ArrayLike) -> Singles:
+    """A small matrix as blocks, a block to a row. `padding` is the row that fills the last."""
+    padded = np.full((-(-len(rows) // BLOCK) * BLOCK, rows.shape[1]), padding, np.float32)
+    padded[: len(rows)] = rows
+    blocks = padded.reshape(-1, BLOCK, rows.shape[1]).transpose(0, 2, 1)
+    return np.ascontiguousarray(blocks).reshape(len(blocks), -1)
 
 
 @inlined
@@ -102,7 +112,7 @@ class Emitter:
         places = [self.vector(block, feature, number, kind) for number in range(VECTORS)]
         return [self.builder.load(place, align=2) for place in places]
 
-    def load_halves(self, block: Any, feature: Any) -> list[Any]:
+    def _load_halves(self, block: Any, feature: Any) -> list[Any]:
         b = self.builder
         if has("f16c") or _ARM:
             halves = self.load(block, feature, ir.VectorType(ir.HalfType(), LANES))
@@ -175,3 +185,46 @@ class Emitter:
 
     def equals(self, argument: int, value: int) -> Any:
         return self.builder.icmp_signed("==", self.args[argument], I64(value))
+
+    def load_packed(self, block: Any, feature: Any, halves: Any) -> list[Any]:
+        """A feature of a packed block, which is in float16 if `halves` and otherwise in float32."""
+        b, values = (
+            self.builder,
+            [cgutils.alloca_once(self.builder, FLOATS) for _ in range(VECTORS)],
+        )
+        with b.if_else(halves) as branches:
+            for branch, load in zip(branches, (self._load_halves, self.load), strict=True):
+                with branch:
+                    for x, value in zip(load(block, feature), values, strict=True):
+                        b.store(x, value)
+        return self.values(values)
+
+    @contextmanager
+    def stages(
+        self, count: Any, step: Any, endless: bool = False
+    ) -> Iterator[tuple[Any, Any, Any]]:
+        """Loop over `count` items, `step` at a time. Yields a stage, its first item and end."""
+        b = self.builder
+        counter, top = cgutils.alloca_once_value(b, I64(0)), b.append_basic_block()
+        b.branch(top)
+        b.position_at_end(top)
+        stage = b.load(counter)
+        first = b.mul(stage, step)
+        end = self.lesser(b.add(first, step), count)
+        b.assume(b.icmp_signed("<", first, end))
+        yield stage, first, end
+        b.store(b.add(stage, I64(1)), counter)
+        if endless:
+            b.branch(top)
+        else:
+            self.leave(b.icmp_signed("<", end, count), top)
+
+    def leave(self, condition: Any, target: Any) -> None:
+        """Go to `target` if `condition` holds."""
+        b = self.builder
+        onward = b.append_basic_block()
+        b.cbranch(condition, target, onward)
+        b.position_at_end(onward)
+
+    def lesser(self, x: Any, y: Any) -> Any:
+        return self.builder.select(self.builder.icmp_signed("<", x, y), x, y)
