@@ -19,11 +19,20 @@ def faiss_flat(rows, manhattan):
 
     def search(queries, k, hi=None):
         queries = queries.astype(np.float32)
-        if hi is None:
+        if hi is None:  # By default, FAISS shuns BLAS for some batches that gain by it.
+            faiss.cvar.distance_compute_blas_threshold = 20 * rows.shape[1]
             return index.search(queries, k)[1]
         return np.vstack(threads.run(lambda i: one(queries[i], k, hi[i]), range(len(queries))))
 
     return search
+
+
+def faiss_panorama(rows, manhattan, levels=8):
+    """An exact scan of principal components that gives up on a row as soon as it can."""
+    index = faiss.index_factory(rows.shape[1], f"PCA{rows.shape[1]},FlatL2Panorama{levels}")
+    index.train(rows[:: max(1, len(rows) // 50_000)].astype(np.float32))
+    index.add(rows.astype(np.float32))
+    return lambda queries, k: index.search(queries.astype(np.float32), k)[1]
 
 
 def scikit_learn(rows, manhattan):
@@ -54,8 +63,16 @@ def torch_matmul(rows, manhattan):
 
 
 PEERS = {
-    "FAISS": faiss_flat,
-    "scikit-learn": scikit_learn,
     "cKDTree": kd_tree,
+    "FAISS": faiss_flat,
+    "Panorama": faiss_panorama,
+    "scikit-learn": scikit_learn,
     "torch": torch_matmul,
 }
+PRUNING = ("cKDTree", "Panorama")
+
+
+def suited(features, manhattan):
+    """The peers, but for a k-d tree where it is hopeless and Panorama where it cannot run."""
+    unsuited = {"cKDTree": features > 24, "Panorama": manhattan or features < 16}
+    return {name: build for name, build in PEERS.items() if not unsuited.get(name)}

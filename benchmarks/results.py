@@ -1,6 +1,8 @@
 """Measurements beside their targets, as a Markdown table and an SVG chart."""
 
 import math
+import pkgutil
+import re
 from dataclasses import dataclass
 from xml.sax.saxutils import escape
 
@@ -39,6 +41,24 @@ class Result:
         if self.unit == "s" and value < 1:
             return f"{1e3 * value:.3g} ms"
         return f"{value:.3g} {self.unit}"
+
+
+def measure(function):
+    """Run `module:function` of this package, printing each result as it comes."""
+    results = []
+    for result in pkgutil.resolve_name(f"benchmarks.{function}")():
+        results.append(result)
+        print(result.row(), flush=True)
+    return results
+
+
+def replace_table(page, name, caption, results):
+    """Rewrite what lies between `<!-- name -->` and `<!-- end -->`, if the page has them."""
+    table = "\n".join([caption, "", HEADER, *(result.row() for result in results)])
+    marked = re.compile(f"(<!-- {re.escape(name)} -->\n).*?(<!-- end -->)", re.DOTALL)
+    text, count = marked.subn(lambda found: f"{found[1]}{table}\n\n{found[2]}", page.read_text())
+    if count:
+        page.write_text(text)
 
 
 def chart(results):

@@ -15,10 +15,10 @@ import numpy as np
 import polars as pl
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.cpu_peers import faiss_flat
+from benchmarks.cpu_peers import faiss_flat, faiss_panorama
 from benchmarks.results import Result
 from benchmarks.servers import peak_bytes, poster, running, serving
-from benchmarks.workloads import gaussian, timed
+from benchmarks.workloads import gaussian, market_like, once, split, timed
 from lookalike import Client, Model
 
 ROWS, K, MINUTE = 1_000_000, 50, 60_000_000
@@ -35,12 +35,6 @@ def bars(values, first=0):
     return pl.DataFrame(values, FEATURES).with_columns(times, y=pl.col("x0"))
 
 
-def once(function):
-    start = time.perf_counter()
-    function()
-    return time.perf_counter() - start
-
-
 def from_scratch(values, query):
     scaler, index = StandardScaler(), faiss.IndexFlatL2(values.shape[1])
     index.add(scaler.fit_transform(values).astype(np.float32))
@@ -49,11 +43,11 @@ def from_scratch(values, query):
 
 def latencies(url, path, queries):
     posts = [poster(url, path, json.dumps({"queries": [q]}).encode()) for q in queries.tolist()]
-    times = [once(post) for _ in range(20) for post in posts]
+    times = [once(post) for _ in range(12) for post in posts]
     return np.percentile(times[2 * len(posts) :], [50, 99])
 
 
-async def crowd(url, path, queries, seconds=4.0):
+async def crowd(url, path, queries, seconds=2.0):
     """Seconds per request, with a connection for each query. The client is kept very light."""
     host, port = url.removeprefix("http://").split(":")
     start, answered = time.perf_counter(), 0
@@ -160,6 +154,22 @@ def served():
             whole = time.perf_counter() - start
     yield Result("HTTP: first answer after a restart", loading, *theirs, 0.5)
     yield Result("The same, with the server's start", whole, *theirs, 0.5)
+
+
+def one_query():
+    """A query at a time through `Model`, once it has answered 200, beside Panorama's search."""
+    for size, features in ((1_000_000, 16), (600_000, 24), (500_000, 128)):
+        rows, queries = split(market_like, size, features, 250)
+        names = [f"x{number}" for number in range(features)]
+        frame = pl.DataFrame(rows, names).with_columns(y=pl.col("x0"))
+        model = Model(features=names, target="y", k=15, scaler="none").fit(frame)
+        ours = np.median([once(partial(model.predict, query[None])) for query in queries][200:])
+        theirs = min(
+            np.median([once(partial(search, query[None], 15)) for query in queries[200:]])
+            for search in (faiss_panorama(rows, False, levels) for levels in (4, 8, 16))
+        )
+        work = f"`Model`: one query, market-like {size:,} x {features}, k=15"
+        yield Result(work, ours, "Panorama", theirs, 1.5)
 
 
 def memory():

@@ -30,16 +30,31 @@ def market_like(rows, features, seed=0):
 
 
 def split(make, rows, features, queries, seed=0):
-    """Rows, and queries drawn from a later stretch of the same series."""
+    """Rows, and queries drawn evenly from a later stretch of the same series."""
     data = make(rows + 10 * queries, features, seed)
-    return data[:rows], np.ascontiguousarray(data[rows::10])
+    later = data[rows :: (len(data) - rows) // queries][:queries]
+    return data[:rows], np.ascontiguousarray(later)
 
 
-def timed(function, seconds=0.5, most=200):
-    """The median time of a call after one to warm up, over about `seconds`; and its result."""
-    result, times = function(), []
+def once(function):
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
+
+
+def timed(function, seconds=0.5, most=200, warm=True):
+    """The median time of a call, over about `seconds`; and the result of one made to warm up."""
+    result, times = function() if warm else None, []
     while not times or (sum(times) < seconds and len(times) < most):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
+        times.append(once(function))
     return float(np.median(times)), result
+
+
+def settled(search, calls=30):
+    """Time a search once its index has packed the rows and, if it will, built a tree."""
+    spent = 0.0
+    for call in range(calls):
+        spent += once(search)
+        if spent > 1 and call >= 3:
+            break
+    return timed(search)
