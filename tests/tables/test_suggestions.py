@@ -56,6 +56,14 @@ def test_a_close_without_prices_is_an_error_whatever_else_there_is(cell, fault):
         suggest(table, SuggestionRequest())
 
 
+@pytest.mark.parametrize(("name", "returns"), [("Agric", "Agric"), ("next_return", None)])
+def test_a_lone_column_that_changes_sign_is_returns_unless_it_looks_ahead(name, returns):
+    values = np.random.default_rng(0).normal(size=60)
+    body = pd.DataFrame({name: values}, pd.bdate_range("2020", periods=60)).to_csv()
+    columns = read_market_file(body.encode(), ReadOptions())[1]
+    assert (columns.price, columns.returns) == (None, returns)
+
+
 def test_a_word_stops_only_what_uses_its_column():
     body = "Date,Close,RET\n2020-01-13,1.5,C\n2020-01-14,1.6,0.1\n2020-01-15,1.7,0.1\n"
     table = load(body, time="Date")

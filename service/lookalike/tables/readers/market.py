@@ -61,8 +61,10 @@ def market_columns(table: Table) -> MarketColumns:
         returns = next(iter(filled(RETURN_NAMES)), None)
     if len(numbers) == 1 and not usual(names, FIELD_NAMES):
         [only] = numbers
-        is_return = look_of(table.frame[only]) == "Return"
-        price, returns = (None, only) if is_return else (only, None)
+        if look_of(table.frame[only]) == "Return":
+            returns = only
+        elif 10 * (table.frame[only] < 0).sum() < table.frame[only].count():
+            price = only
     volume = next((name for name in sound(VOLUME_NAMES) if _is_volume(table, name)), None)
     high, low = next(zip(sound(HIGH_NAMES), sound(LOW_NAMES), strict=False), (None, None))
     return MarketColumns(str(table.time), table.entity, price, volume, returns, high, low)

@@ -16,6 +16,7 @@ from lookalike.tables.table import Cells, Column, column_names
 ENTITY = "Ticker"
 Layout = Mapping[str, tuple[str, str]]  # a column's field and ticker
 _PAIR = re.compile(r"\('(.*)', '?(.*?)'?\)")  # how pandas writes a name of two levels
+_FORWARD = re.compile(r"(?i)next|fwd|forward|future|lead|ahead|target|label|t\+\d|^y$")
 _MAX_MOVE = 0.2  # of a typical bar's price
 _MIN_BARS = 20
 _TICKERS = ("LOW", "OPEN", "NAV", "ASK", "BID")  # that are also the names of fields
@@ -66,6 +67,8 @@ def look_of(values: pl.Series) -> str | None:
     x = values.drop_nulls().to_numpy()
     if x.size > 2 and x.min() > 0:
         return "Close" if np.median(np.abs(np.diff(np.log(x)))) < _MAX_MOVE else None
+    if _FORWARD.search(values.name):  # taken for the return that ended here, it would leak
+        return None
     signs = np.sign(x[x != 0])
     return "Return" if signs.size > _MIN_BARS and np.mean(np.diff(signs) != 0) > 0.15 else None
 
