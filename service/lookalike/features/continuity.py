@@ -102,7 +102,7 @@ def _scan(
     times: Ints, ages: Ints, breaks: NDArray[np.int8], runs: Ints, lengths: Ints, lifetimes: Ints
 ) -> None:
     """`score` rises with each gap that fits `length` and falls with each other one. At 0 the rows
-    are irregular, as trades and filings are, and only a gap far beyond the `longest` is a hole.
+    are irregular, as filings are, and only a gap far beyond the recent `longest` is a hole.
     """
     length = candidate = previous = run = needed = score = longest = closed_at = 0
     for i in range(len(times)):
@@ -129,7 +129,7 @@ def _scan(
             breaks[i] = HOLE
         elif score and length >= _WEEK and 4 * gap < length:
             breaks[i] = CHANGE
-        longest = max(longest, min(gap, limit))
+        longest = max(longest - longest // 8, min(gap, limit))
 
         if candidate and candidate != length and run >= needed:
             if length or longest > max(LONGEST_CLOSURE, _OVERDUE * candidate):

@@ -26,6 +26,8 @@ def unit_of(values: Floats, name: str, timeline: Timeline) -> ReturnsUnit:
     usual = float(np.median(np.abs(values[sample])))
     line = min(_DAILY_LINE * np.sqrt(np.median(gaps) / DAY), _HIGHEST_LINE)
     if line / _DOUBT < usual < line * _DOUBT:
+        if values[sample].min() < -1:
+            return "percent"
         raise InvalidInputError(
             f"The first returns in {quoted(name)} are about {usual:.2g} in size, which could be a "
             "fraction or a percentage; set `returns_unit` to 'fraction' or 'percent'."

@@ -19,6 +19,8 @@ from lookalike.forecast.fitting import Fitted
 from lookalike.forecast.history import grouped
 from lookalike.forecast.latest import LatestStates
 from lookalike.forecast.neighborhoods import QueryBatch
+from lookalike.forecast.path_queries import take_paths
+from lookalike.frames import series
 from lookalike.frames.zones import to_wall
 from lookalike.tables import read_times
 from lookalike.tables.table import TIME, find
@@ -36,7 +38,8 @@ def sent(fitted: Fitted, queries: Queries, as_of: AsOf | None) -> QueryBatch:
     """The batch that a user's queries stand for."""
     live = isinstance(as_of, str) and as_of == LIVE
     raw = None if live else _raw_rows(fitted, queries)
-    values, extras = _cells(fitted, raw.frame if raw else queries)
+    queries, paths = take_paths(fitted, queries, raw)
+    values, extras = _cells(fitted, queries)
     if "as_of" in extras and as_of is not None:
         raise InvalidInputError("`as_of` is given both with the queries and beside them; give one.")
     as_of, history = None if live else extras.get("as_of", as_of), fitted.history
@@ -52,7 +55,7 @@ def sent(fitted: Fitted, queries: Queries, as_of: AsOf | None) -> QueryBatch:
     groups = _groups(fitted, extras, len(values))
     if history.bar_lengths is not None:
         groups = grouped(groups, history.bar_lengths, times, raw.lengths() if raw else None)
-    return QueryBatch(values, times, groups, raw.units() if raw else None)
+    return QueryBatch(values, times, groups, raw.units() if raw else None, paths)
 
 
 def latest(fitted: Fitted, as_of: AsOf | None, entities: Sequence[str] | None = None) -> Ints:
@@ -230,6 +233,7 @@ def _groups(fitted: Fitted, extras: _Extras, size: int) -> Ints:
         )
     try:
         column = pl.Series(within, extras[within], strict=False)
+        column = series.as_keys(column) if names.dtype == pl.String else column
         column = read_times(column) if names.dtype == TIME else column.cast(names.dtype)
     except (pl.exceptions.PolarsError, TypeError, ValueError, OverflowError):
         raise InvalidInputError(
