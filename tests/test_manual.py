@@ -84,6 +84,15 @@ def test_the_examples_run(desk, name):
         )
 
 
+def test_the_research_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(blocks(ROOT / "docs" / "python.md", "python")), names)
+    assert names["search"].best_score_ > 0.2
+    assert names["weights"].sum() == pytest.approx(1)
+    assert names["results"].rows["time"].isin(names["bars"].index).all()
+
+
 def test_the_json_examples_are_valid_requests():
     for name, kind in (("forecasting", ModelSpec), ("validation", BacktestRequest)):
         [example] = blocks(ROOT / "docs" / f"{name}.md", "json")

@@ -126,7 +126,7 @@ def test_a_panel_gets_a_line_per_entity(run, target):
         ("serve --engine tpu", "--engine"),
         ("serve --engine simd --device cuda", "CPU only"),
         ("serve --data-dir bars.csv", "data directory"),
-        ("backup copy", "not a data directory"),
+        ("backup copy", "name a data directory"),
     ],
 )
 def test_an_error_is_one_line_that_names_the_cause(run, line, cause):

@@ -1,8 +1,7 @@
-from dataclasses import replace
-
 """Backtests and peers give the same results in process and through either client."""
 
 import asyncio
+from dataclasses import replace
 
 import pandas as pd
 import polars as pl
@@ -83,7 +82,7 @@ def test_studies_match_through_the_async_client(live):
     local, remote = Peers(**SPEC).fit(PANEL, **KEYS).study(k=[5, 3], step=6), asyncio.run(study())
     assert remote.result.model_dump() == local.result.model_dump()
     assert_frame_equal(remote.rows, local.rows)
-    assert (repr(remote), remote.report()) == (repr(local), replace(local, dataset="").report())
+    assert (repr(remote), remote.report()) == (repr(local), replace(local, dataset="p").report())
 
 
 def test_what_only_the_work_finds_is_raised_as_in_process(live):

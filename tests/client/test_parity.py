@@ -147,3 +147,26 @@ def test_errors_match(client, model, method, arguments, cause):
         getattr(client, method)("plain", **arguments)
     assert remote.type is local.type
     assert str(remote.value).replace("dataset 'plain'", "the dataset") == str(local.value)
+
+
+def test_corrections_and_a_missed_refit_match(server):
+    frame, client = bars(), server.client
+    model = Model(**STATES).fit(frame.head(600), time="Date")
+    client.upload("m", frame.head(600), time="Date")
+    client.fit("m", **STATES)
+    more = frame.tail(100).with_columns(Note=1.0)
+    for call, arguments, options in [
+        ("append", [more], {"add_columns": True}),
+        ("delete_rows", [], {"start": "2015-02-01", "end": "2015-02-02"}),
+        ("clear_cells", ["Note"], {"row": [696, 697]}),
+    ]:
+        local = getattr(model, call)(*arguments, **options).model_dump()
+        assert (
+            local.items() <= getattr(client, call)("m", *arguments, **options).model_dump().items()
+        )
+    assert_frame_equal(client.rows("m"), model.rows())
+    assert (model.rows().height, model.rows()["Note"].count()) == (698, 98)
+    stale = model.predict(as_of="2016-11-30")
+    assert_frame_equal(client.predict("m", as_of="2016-11-30"), stale)
+    assert (stale["prediction"][0], "refit" in stale["reason"][0]) == (None, True)
+    assert model.refit().predict(as_of="2016-11-30")["reason"][0] is None

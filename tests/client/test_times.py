@@ -45,8 +45,8 @@ def test_times_come_back_as_they_went_in(server, frame):
         assert list(nearest["time"]) == [frame["Date"][row] for row in nearest["row"]]
 
 
-def test_a_job_whose_dataset_is_gone_has_its_times_in_utc(server):
+def test_a_job_keeps_the_times_of_a_dataset_that_is_gone(server):
     server.client.upload("m", DAYS, time="Date")
     server.client.fit("m", **SPEC)
     server.client.delete_dataset("m")
-    assert server.client.backtest("m").rows["time"].dtype == pl.Datetime("us", "UTC")
+    assert server.client.backtest("m").rows["time"].dtype == pl.Date

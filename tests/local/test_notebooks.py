@@ -54,8 +54,10 @@ def test_everything_prints_briefly_and_plots_and_names_stay_text(make):
 
 def test_the_plot_marks_the_neighbours():
     fitted = model()
-    [marks] = fitted.plot().select_traces({"name": "Analogues"})
+    [marks] = fitted.analogues().plot().select_traces({"name": "Analogues"})
     assert list(marks.x) == [f"{time:%Y-%m-%d}" for time in fitted.neighbors()["time"]]
+    [episodes] = fitted.plot().select_traces({"name": "Analogues"})
+    assert set(episodes.x) < set(marks.x)
 
 
 def test_results_plot_any_section_of_their_report():

@@ -30,6 +30,8 @@ class _BaseClient:
 
     upload = operation(_datasets.upload)
     append = operation(_datasets.append)
+    delete_rows = operation(_datasets.delete_rows)
+    clear_cells = operation(_datasets.clear_cells)
     rows = operation(_datasets.rows)
     dataset = operation(_datasets.dataset)
     suggestion = operation(_datasets.suggestion)

@@ -1,6 +1,7 @@
 """Datasets and their rows."""
 
 import uuid
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -8,15 +9,16 @@ import httpx
 import polars as pl
 
 from lookalike import frames
-from lookalike.client.calls import Call, Options, Steps, path_of, send
-from lookalike.specs.datasets import ReadOptions
+from lookalike.client.calls import Call, Options, Steps, json_call, path_of, send
+from lookalike.specs.datasets import CellSelection, ReadOptions, RowSelection
 from lookalike.specs.keywords import (
     AppendKeywords,
+    SelectionKeywords,
     SuggestionKeywords,
     TimeLike,
     UploadKeywords,
 )
-from lookalike.specs.replies import ARROW, Appended, DatasetInfo
+from lookalike.specs.replies import ARROW, Appended, CorrectedDataset, DatasetInfo
 from lookalike.specs.requests import AppendOptions, RowsPage, UploadOptions
 from lookalike.specs.suggestions import Suggestion, SuggestionRequest
 from lookalike.specs.validation import parse
@@ -39,6 +41,23 @@ def append(
     path = path_of("datasets", name, "rows")
     reply = yield from _write(client, _with_rows("POST", path, data, chosen))
     return Appended.model_validate_json(reply.content)
+
+
+def delete_rows(
+    client: Options, /, name: str, **rows: Unpack[SelectionKeywords]
+) -> Steps[CorrectedDataset]:
+    """Delete the rows that meet every condition, as a new revision."""
+    return _correct(
+        path_of("datasets", name, "rows", "delete"), parse(RowSelection, frames.plain(rows))
+    )
+
+
+def clear_cells(
+    client: Options, /, name: str, columns: str | Sequence[str], **rows: Unpack[SelectionKeywords]
+) -> Steps[CorrectedDataset]:
+    """Empty those columns in the rows that meet every condition, as a new revision."""
+    selection = parse(CellSelection, frames.plain({**rows, "columns": columns}))
+    return _correct(path_of("datasets", name, "cells", "clear"), selection)
 
 
 def rows(
@@ -66,7 +85,7 @@ def dataset(client: Options, name: str) -> Steps[DatasetInfo]:
 def suggestion(
     client: Options, /, name: str, **options: Unpack[SuggestionKeywords]
 ) -> Steps[Suggestion]:
-    """The `states` and `features` that suit its prices. Takes `price`, `volume`, `as_of`."""
+    """The `states` and `features` that suit its prices."""
     params = parse(SuggestionRequest, options).model_dump(mode="json", exclude_defaults=True)
     reply = yield from send(Call("GET", path_of("datasets", name, "suggestion"), params))
     return Suggestion.model_validate_json(reply.content)
@@ -81,6 +100,11 @@ def datasets(client: Options) -> Steps[list[DatasetInfo]]:
 def delete_dataset(client: Options, name: str) -> Steps[None]:
     """Model versions that were fitted on it keep their data."""
     yield from send(Call("DELETE", path_of("datasets", name)))
+
+
+def _correct(path: str, selection: RowSelection) -> Steps[CorrectedDataset]:
+    reply = yield from send(json_call("POST", path, selection))
+    return CorrectedDataset.model_validate_json(reply.content)
 
 
 def _write(client: Options, call: Call) -> Steps[httpx.Response]:

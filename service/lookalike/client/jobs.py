@@ -7,11 +7,9 @@ import polars as pl
 
 from lookalike import frames
 from lookalike.client.calls import Call, Options, Steps, json_call, path_of, send
-from lookalike.errors import NotFoundError
 from lookalike.report.progress import shown
 from lookalike.report.results import Results
 from lookalike.specs.backtests import BacktestRequest, BacktestResult
-from lookalike.specs.datasets import ColumnInfo
 from lookalike.specs.jobs import Job, JobInfo
 from lookalike.specs.keywords import (
     BacktestKeywords,
@@ -19,7 +17,7 @@ from lookalike.specs.keywords import (
     StudyKeywords,
 )
 from lookalike.specs.peers import PeerStudyRequest, PeerStudyResult
-from lookalike.specs.replies import ARROW, DatasetInfo
+from lookalike.specs.replies import ARROW
 from lookalike.specs.validation import parse
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5  # seconds between looks at a job
@@ -85,7 +83,7 @@ def wait(
         found.result,
         pl.read_ipc_stream(reply.content),
         client.output,
-        (yield from _times(found.dataset)),
+        found.times,
         found.dataset,
     )
 
@@ -126,16 +124,6 @@ def _start_study(name: str, fields: Mapping[str, Any]) -> Steps[Job]:
 def _job(call: Call) -> Steps[Job]:
     reply = yield from send(call)
     return Job.model_validate_json(reply.content)
-
-
-def _times(dataset: str) -> Steps[ColumnInfo | None]:
-    """A job outlives its dataset; its times then come in UTC."""
-    try:
-        reply = yield from send(Call("GET", path_of("datasets", dataset)))
-    except NotFoundError:
-        return None
-    info = DatasetInfo.model_validate_json(reply.content)
-    return next((column for column in info.columns if column.name == info.time), None)
 
 
 def _cancel(job_id: str) -> Call:

@@ -57,9 +57,12 @@ def analogues(
     entity: str | None = None,
     k: int | None = None,
     version: int | None = None,
+    episodes: int | None = None,
+    clamp: bool = False,
 ) -> Steps[AnalogueResults]:
-    """One stored state beside its neighbours."""
+    """One stored state beside its neighbours, as `Model.analogues` gives it."""
     options = {"as_of": as_of, "entity": entity, "k": k, "version": version}
+    options |= {"episodes": episodes, "clamp": clamp}
     params = parse(AnaloguesRequest, options).model_dump(mode="json", exclude_defaults=True)
     reply = yield from send(Call("GET", path_of("models", name, "analogues"), params))
     return AnalogueResults.model_validate_json(reply.content)

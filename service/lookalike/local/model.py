@@ -43,6 +43,8 @@ from lookalike.specs.validation import parse, unknown
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
+_EPISODES_DRAWN = 30
+
 
 @dataclass(frozen=True)
 class _State:
@@ -104,8 +106,9 @@ class Model(InProcess[ModelSpec]):
     ) -> Merged:
         """Add rows, all or nothing, or add them to that `join`. Then `refit` to use them."""
         table, chosen = self._table(join), parse(AppendOptions, options)
-        merged = tables.merge(table, read_rows(data, chosen, table), chosen.overwrite)
-        if merged.added or merged.changed:
+        rows = read_rows(data, chosen, table)
+        merged = tables.merge(table, rows, chosen.overwrite, chosen.add_columns)
+        if merged.added or merged.changed or merged.table.frame.width > table.frame.width:
             self._replace(join, merged.table)
         return Merged(added=merged.added, changed=merged.changed, unchanged=merged.unchanged)
 
@@ -135,7 +138,7 @@ class Model(InProcess[ModelSpec]):
         state, request = self._state, parse(RefitRequest, frames.plain(changes))
         spec = request.apply(self.spec)
         local_joins.check(spec, state.rows.joined)
-        fitted = self._fit(state.rows, spec, request.cutoff)
+        fitted = self._fit(state.rows, spec, forecast.known_until(state.rows.table, request.cutoff))
         self.spec, self._current = spec, replace(state, fitted=fitted, version=state.version + 1)
         return self
 
@@ -166,23 +169,37 @@ class Model(InProcess[ModelSpec]):
         )
 
     def analogues(
-        self, *, as_of: TimeLike | None = None, entity: str | None = None, k: int | None = None
+        self,
+        *,
+        as_of: TimeLike | None = None,
+        entity: str | None = None,
+        k: int | None = None,
+        episodes: int | None = None,
+        clamp: bool = False,
     ) -> AnalogueResults:
-        """One stored state's forecast, with its own and its neighbours' features and paths."""
-        state, fields = self._state, {"as_of": as_of, "entity": entity, "k": k}
+        """One stored state's forecast, with its own and its neighbours' features and paths.
+
+        `episodes` lists only the nearest of each episode, up to that many. `clamp` moves an `as_of`
+        before the first forecast to it.
+        """
+        state, fields = (
+            self._state,
+            {"as_of": as_of, "entity": entity, "k": k, "episodes": episodes, "clamp": clamp},
+        )
         request = parse(AnaloguesRequest, fields)
         return AnalogueResults.of(analogues(state.fitted, request, state.version))
 
     def plot(self, *, as_of: TimeLike | None = None, entity: str | None = None) -> "Figure":
-        """That state's analogues on the history, and what followed them."""
-        return self.analogues(as_of=as_of, entity=entity).plot()
+        """That state's nearest episodes on the history, and what followed them."""
+        return self.analogues(as_of=as_of, entity=entity, episodes=_EPISODES_DRAWN).plot()
 
     def answer(
         self, *, as_of: TimeLike | None = None, entities: Sequence[str] | None = None
     ) -> forecast.Answer:
         """The stored states' forecasts as a server words them, each with its `neighbors`."""
         arguments = Question.of(None, as_of, None, None, entities).arguments()
-        return forecast.predict_with_neighbors(self._state.fitted, *arguments)
+        state = self._state
+        return forecast.predict_with_neighbors(state.fitted, *arguments, current=state.rows.table)
 
     @spelled_out
     def backtest(
@@ -280,9 +297,9 @@ class Model(InProcess[ModelSpec]):
     ) -> Frame:
         state = self._state
         if question.frame is not None:
-            typed = tables.from_frame(question.frame, ReadOptions()).frame
-            question = replace(question, frame=typed)
-        answer = ask(state.fitted, *question.arguments())
+            read = tables.from_frame(question.frame, ReadOptions())
+            question = question.with_rows(read.frame, read.columns)
+        answer = ask(state.fitted, *question.arguments(), current=state.rows.table)
         return present(
             answer.frame,
             state.version,

@@ -2,11 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-import numpy as np
 import polars as pl
 
 from lookalike.report import notebook, words
-from lookalike.report.charts import BLUE, INK, MUTED, SERIES, Chart, axis, chart, line
+from lookalike.report.charts import BLUE, INK, MUTED, SERIES, Chart, axis, band, chart, line
 from lookalike.specs.analogues import Analogue, Analogues, Levels
 
 if TYPE_CHECKING:
@@ -55,7 +54,8 @@ class AnalogueResults(Analogues):
         if self.forecast.prediction is None:
             return f"No forecast. {self.forecast.reason}"
         mean = "" if self.benchmark is None else f"; the historical mean is {self.benchmark:.4g}"
-        return f"Forecast: {_value(self.forecast.prediction)}{mean}"
+        ahead = f" for the {self.bars.ahead}" if self.bars.ahead else ""
+        return f"Forecast{ahead}: {_value(self.forecast.prediction)}{mean}"
 
 
 def _history(found: Analogues) -> Chart:
@@ -71,30 +71,36 @@ def _history(found: Analogues) -> Chart:
         line("Analogues", times, levels, mode="markers", marker={"color": BLUE, "size": 7}),
         line("This date", *now, mode="markers", marker={"color": _ORANGE, "size": 11}),
     ]
-    others = len(found.neighbors) - len(own)
-    title = "When it looked like this" + f"; {others:,} more are of other entities" * (others > 0)
+    others = [one for one in found.neighbors if one.entity != found.forecast.entity]
+    lowest = min((level for level in found.history.levels if level is not None), default=0.0)
+    rug = pl.Series([one.time for one in others]), [lowest] * len(others)
+    ticks = {"color": BLUE, "size": 14, "symbol": "line-ns-open"}
+    traces.append(line("Other entities' analogues", *rug, mode="markers", marker=ticks))
+    title = f"When it looked like {found.forecast.entity or 'this'}"
     return chart(title, [trace for trace in traces if trace["x"]], axis(), axis())
 
 
 def _paths(found: Analogues) -> Chart:
     offsets, shown = found.offsets, found.neighbors[:_MAX_PATHS]
-    paths = np.array([one.path for one in found.neighbors], float).reshape(-1, len(offsets))
-    weights = np.array([one.weight for one in found.neighbors])[:, None] * np.isfinite(paths)
-    with np.errstate(invalid="ignore"):
-        mean = np.nansum(paths * weights, axis=0) / weights.sum(axis=0)
     x = [offset for _ in shown for offset in (*offsets, None)]
     y = [change for one in shown for change in (*one.path, None)]
     now = offsets.index(0)
     traces = [
         line(f"The nearest {len(shown)}", x, y, MUTED, 0.6, opacity=0.55, hoverinfo="skip"),
-        line(f"Mean of all {len(found.neighbors):,}", offsets, mean, BLUE, 2.2),
+        *band("Middle 80% of all", offsets, found.fan.low, found.fan.high),
+        line("Their mean", offsets, found.fan.mean, BLUE, 2.2),
         line("This date", offsets, found.query.path, _ORANGE, 2.4),
     ]
     if found.hindsight.path[now + 1] is not None:
         traces.append(
             line("Followed", offsets[now:], found.hindsight.path[now:], _ORANGE, 2, "dot")
         )
-    return chart("Price paths", traces, axis("Bars from the date"), axis("", "~%"))
+    return chart(
+        "Price paths",
+        traces,
+        axis(f"{found.bars.name.capitalize()}s from the date"),
+        axis("", "~%"),
+    )
 
 
 def _outcomes(found: Analogues) -> Chart:

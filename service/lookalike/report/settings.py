@@ -39,6 +39,7 @@ def of_model(spec: ModelSpec, summary: FitSummary, bars: Cadence) -> dict[str, s
         "lags": f"Read {', '.join(lags)}.",
         "spacing": f"Neighbours are more than {bars.count(spec.spacing)} apart.",
         "episodes": f"Neighbours are at least {spec.episodes} before the query, and as far apart.",
+        "quantiles": f"Forecasts give the quantiles at {', '.join(map(str, spec.quantiles))}.",
         "within": f"Neighbours have the query's {spec.within}.",
         "refit_every": f"The scaler was learned at {summary.cutoffs:,} cutoffs.",
     }
