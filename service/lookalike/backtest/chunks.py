@@ -67,4 +67,5 @@ def _kept(models: GridModels, searches: int) -> int:
     )
     width = max(main.summary.k, models.largest_k) * widening
     others = _width(main) + (0 if classes is None else len(classes))
+    others += len(main.history.outcomes) * (len(main.spec.quantiles) + 12)
     return width * searches + len(models.searches) * len(models.settings) + others

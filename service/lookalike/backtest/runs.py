@@ -1,11 +1,15 @@
 """A fitted model and a request to scores and rows."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from lookalike.forecast.answers import by_query
+from lookalike.backtest.verdict import overall
+from lookalike.backtest.verdict import verdict
 from lookalike.arrays import Floats
 from lookalike.backtest import calibration
 from lookalike.backtest.benchmarks import is_volatility, own_forecasts
@@ -61,32 +65,47 @@ def run(fitted: Fitted, request: BacktestRequest, runner: Runner) -> Results[Bac
     parts = []
     for number, (part, candidates) in enumerate(walked):
         if tuner and number < len(early):
-            tuner.warm_up(part, candidates)
+            tuner.warm_up(part[0], candidates)
             continue
         parts.append(part)
         if tuner:
-            tuner.add(part, candidates)
-    record = Record.joined(parts)
+            tuner.add(part[0], candidates)
+    records = [Record.joined(own_parts) for own_parts in zip(*parts, strict=True)]
     del parts
-    if len(record.positions) == 0:
+    if len(records[0].positions) == 0:
         raise InvalidInputError(f"No row of the period got a forecast. {_why(fitted, period)}")
+    _add_benchmarks(records[0], own, fitted.history.targets)
+    frames, results = [], []
+    for outcome, record in zip(models.main.by_outcome(), records, strict=True):
+        frames.append(_rows(outcome, record, tuner.tuned() if tuner else None))
+        results.append(_result(replace(models, main=outcome), period, record, tuner, frames[-1]))
+    if len(results) == 1:
+        return Results(results[0], frames[0])
+    together = {"spec": fitted.spec, "verdict": overall(results), "outcomes": results}
+    return Results(
+        results[0].model_copy(update=together), by_query(fitted, frames, "target_name", 2)
+    )
+
+
+def _add_benchmarks(record: Record, own: dict[str, Floats], targets: Floats) -> None:
+    """Where the user made no forecast, neither side gains."""
     for name, values in own.items():
-        # Where the user made no forecast, neither side gains.
-        losses = Losses.of_numbers(
-            values[record.positions], fitted.history.targets[record.positions]
-        )
+        losses = Losses.of_numbers(values[record.positions], targets[record.positions])
         record.benchmarks[name] = losses.where(losses.answered, record.model)
-    rows = _rows(fitted, record, tuner.tuned() if tuner else None)
-    return Results(_result(models, period, record, tuner, rows), rows)
 
 
 def _period(fitted: Fitted, request: BacktestRequest) -> Period:
-    classes = fitted.history.classes
-    if classes is not None and len(classes) > MAX_CLASSES:
+    if fitted.history.outcomes and (request.grid or request.benchmarks):
         raise InvalidInputError(
-            f"A backtest scores at most {MAX_CLASSES} classes, but the target has "
-            f"{len(classes):,}; merge some, or treat a number as a regression."
+            "`grid` and `benchmarks` are about one outcome, but the model has several; give it one "
+            "`target` and one `horizon`."
         )
+    for classes in (one.history.classes for one in fitted.by_outcome()):
+        if classes is not None and len(classes) > MAX_CLASSES:
+            raise InvalidInputError(
+                f"A backtest scores at most {MAX_CLASSES} classes, but the target has "
+                f"{len(classes):,}; merge some, or treat a number as a regression."
+            )
     return Period.of(fitted, request)
 
 

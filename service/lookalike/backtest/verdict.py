@@ -1,7 +1,9 @@
 """Scores to a verdict in plain words."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from lookalike.specs.backtests import BacktestResult
+from lookalike.report.words import outcome_name
 from lookalike.report.words import benchmark_name, joined
 from lookalike.specs.backtests import BacktestScores, Scores, Verdict
 from lookalike.stats.comparison import LEVEL, Standing, standing
@@ -39,6 +41,27 @@ def verdict(result: BacktestScores) -> Verdict:
     ]
     return Verdict(
         skill=has_skill(result), headline=_headline(result), findings=findings, range=ranges
+    )
+
+
+def overall(results: Sequence[BacktestResult]) -> Verdict:
+    """Of several outcomes. With so many tests, each must pass at that much lower a level."""
+    count, leak = len(results), any(one.verdict.leak for one in results)
+    skilled = [
+        outcome_name(one)
+        for one in results
+        if one.verdict.skill and count * (one.p_value["mean"] or 0) < LEVEL
+    ]
+    headline = (
+        f"No evidence of skill on any of the {count} outcomes, given that so many were tried."
+    )
+    if skilled:
+        headline = f"Evidence of skill on {len(skilled)} of {count} outcomes: {joined(skilled)}."
+    return Verdict(
+        skill=bool(skilled) and not leak,
+        leak=leak,
+        headline=_LEAK if leak else headline,
+        findings=[f"{outcome_name(one)}: {one.verdict.headline}" for one in results],
     )
 
 

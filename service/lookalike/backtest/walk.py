@@ -52,18 +52,18 @@ class Record:
         )
 
 
-def walk(models: GridModels, positions: Ints) -> tuple[Record, list[Losses]]:
-    """The model's record on these rows, and each candidate's losses on the same rows."""
+def walk(models: GridModels, positions: Ints) -> tuple[list[Record], list[Losses]]:
+    """The record of each outcome on these rows, and each candidate's losses on the same rows."""
     main = models.main
     serves_grid = any(search.positions is None for search in models.searches)
     wider = models.largest_k if serves_grid else 1
     found = forecast.find(main, forecast.stored(main, positions), main.k, wider)
-    record = _record(found, positions)
-    answered = record.model.answered
+    records = [_record(one, positions) for one in found.by_outcome()]
+    answered = np.logical_and.reduce([one.model.answered for one in records])
     candidates = _candidates(models, found, positions)
     if answered.all():
-        return record, candidates
-    return record.only(answered), [losses[answered] for losses in candidates]
+        return records, candidates
+    return [one.only(answered) for one in records], [losses[answered] for losses in candidates]
 
 
 def _record(found: Neighborhoods, positions: Ints) -> Record:

@@ -34,6 +34,7 @@ _PROBES = 16
 
 def analogues(fitted: Fitted, request: AnaloguesRequest, version: int) -> Analogues:
     """The forecast and neighbours are those of `predict` and `neighbors` for that state."""
+    fitted = fitted.by_outcome()[0]
     k, history, bars = request.k or fitted.k, fitted.history, _Bars(fitted)
     query = _position(bars, request, k)
     found = find(fitted, stored(fitted, query), k)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lookalike.forecast.neighborhoods import weighted
 from lookalike.arrays import Floats, Ints
 from lookalike.features.volatility import UNIT
 from lookalike.forecast import baselines
@@ -40,14 +41,9 @@ class Analogy:
     def neighbors(self, candidates: Ints | int) -> WeightedNeighbors:
         """Their targets are in units."""
         found, used = self.found, self.used(candidates)
-        history, k = found.fitted.history, int(used.max(initial=1))
-        return WeightedNeighbors(
-            np.ascontiguousarray(found.positions[:, :k]),
-            weigh(found.distances, used, k, self.weights),
-            history.targets if history.scaled is None else history.scaled.targets,
-            history.values,
-            found.batch.values,
-        )
+        history = found.fitted.history
+        near = weighted(found, int(used.max(initial=1)), self.weights, used)
+        return near if history.scaled is None else replace(near, targets=history.scaled.targets)
 
     def estimate(self, near: WeightedNeighbors) -> Floats:
         fitted = self.found.fitted
@@ -94,10 +90,8 @@ def _units(found: Neighborhoods, widest: Ints) -> Floats:
         own = np.exp(found.batch.values[:, features.index(UNIT)].copy())
     if own is not None and not np.isnan(own[widest > 0]).any():
         return own
-    weights = weigh(found.distances, widest, found.positions.shape[1], "uniform")
-    near = WeightedNeighbors(
-        found.positions, weights, history.scaled.units, history.values, found.batch.values
-    )
+    near = weighted(found, found.positions.shape[1], "uniform", widest)
+    near = replace(near, targets=history.scaled.units)
     return near.means if own is None else np.where(np.isnan(own), near.means, own)
 
 

@@ -2,12 +2,14 @@
 
 import io
 from collections.abc import Callable, Sequence
+from functools import partial
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from lookalike.forecast import extra_columns
 from lookalike.arrays import NEVER, Floats, Ints, Mask
 from lookalike.errors import InvalidInputError, TooLargeError
 from lookalike.forecast.estimators import Votes
@@ -27,10 +29,11 @@ _NONE_IGNORED = pl.Series("ignored_features", [[]], pl.List(pl.String))
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    """A row per query, with the fields of `Forecast` or `Neighborhood` as columns."""
+    """A row per query and outcome, with the fields of `Forecast` or `Neighborhood` as columns."""
 
     frame: pl.DataFrame
     device: str
+    outcomes: int = 1  # rows per query
 
     def json(self) -> bytes:
         """The `results` list of a reply."""
@@ -40,11 +43,14 @@ class Answer:
 
     def json_each(self) -> list[bytes]:
         """For each query, the `results` list of a reply to it alone."""
-        if self.frame.height == 1:  # Writing lines plans a query, which takes ten times as long.
+        if (
+            self.frame.height == self.outcomes
+        ):  # Writing lines plans a query, which takes ten times as long.
             return [self.json()]
         out = io.BytesIO()
         series.with_iso_times(self.frame).write_ndjson(out)
-        return [b"[%b]" % line for line in out.getvalue().split(b"\n")[:-1]]
+        lines, each = out.getvalue().split(b"\n")[:-1], self.outcomes
+        return [b"[%b]" % b",".join(lines[i : i + each]) for i in range(0, len(lines), each)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,12 +74,15 @@ class Prepared:
         answer = _answer(self.fitted, batch, keys, self.k, self.describe)
         if not remarks:
             return answer
-        frame, (known, note) = answer.frame, remarks
+        frame, each = answer.frame, answer.outcomes
+        known, note = (
+            one.gather(np.arange(len(one)).repeat(each)) if each > 1 else one for one in remarks
+        )
         reason = known.zip_with(
             known.is_not_null() & frame["reason"].is_not_null(), frame["reason"]
         )
         frame.replace_column(frame.get_column_index("reason"), reason)
-        return Answer(frame.hstack([note]), answer.device)
+        return replace(answer, frame=frame.hstack([note]))
 
 
 def prepare(
@@ -82,6 +91,7 @@ def prepare(
     as_of: AsOf | None = None,
     k: int | None = None,
     entities: Sequence[str] | None = None,
+    columns: Sequence[str] | None = None,
     *,
     listed: bool = False,
     current: Table | None = None,
@@ -92,7 +102,12 @@ def prepare(
     """
     batch, keys, remarks = _ask(fitted, queries, as_of, entities, current)
     if listed:
-        return Prepared(fitted, batch, keys, remarks, _listable_k(fitted, batch, k), _neighborhoods)
+        describe = partial(_neighborhoods, columns=extra_columns.resolved(fitted, columns or ()))
+        return Prepared(fitted, batch, keys, remarks, _listable_k(fitted, batch, k), describe)
+    if columns:
+        raise InvalidInputError(
+            "`columns` are listed with `neighbors`; ask for those, or remove it."
+        )
     k, levels = _checked_k(fitted, batch, k), fitted.spec.quantiles
     if k and fitted.summary.method == "plain" and resolves(levels, fitted.summary.k):
         check_levels(levels, k)
@@ -121,7 +136,8 @@ def explained(found: Neighborhoods, k: int | None) -> list[pl.Series]:
 
 def _listable_k(fitted: Fitted, batch: QueryBatch, k: int | None) -> int | None:
     k = _checked_k(fitted, batch, k)
-    if len(batch) * (most := k or fitted.summary.k) > MAX_LISTED:
+    outcomes = len(fitted.history.outcomes) or 1
+    if len(batch) * outcomes * (most := k or fitted.summary.k) > MAX_LISTED:
         raise TooLargeError(
             f"{len(batch):,} queries at k={most} would list more than {MAX_LISTED:,} neighbours; "
             "send fewer queries at a time."
@@ -172,10 +188,25 @@ def _answer(
     step = max(1, _NEIGHBORS_AT_ONCE // min(k or fitted.summary.k, fitted.history.count))
     for start in range(0, max(1, len(batch)), step):
         found = find(fitted, batch[start : start + step], k)
-        columns = describe(found, k)
-        frames.append(pl.DataFrame([*(key.slice(start, step) for key in keys), *columns]))
+        own = [key.slice(start, step) for key in keys]
+        each = [pl.DataFrame([*own, *describe(one, k)]) for one in found.by_outcome()]
+        frames.append(each[0] if len(each) == 1 else by_query(fitted, each, "target", len(keys)))
         device = device if found.device == "cpu" else found.device
-    return Answer(frames[0] if len(frames) == 1 else pl.concat(frames), device)
+    return Answer(frames[0] if len(frames) == 1 else pl.concat(frames), device, len(each))
+
+
+def by_query(fitted: Fitted, frames: list[pl.DataFrame], name: str, place: int) -> pl.DataFrame:
+    """Each outcome's rows, named from column `place` on, with a query's rows together."""
+    outcomes, size = fitted.summary.outcomes, frames[0].height
+    horizons = [one.horizon for one in outcomes]
+    in_bars = all(isinstance(one, int | None) for one in horizons)
+    names = {
+        name: [one.target for one in outcomes],
+        "horizon": pl.Series(horizons, dtype=pl.Int64) if in_bars else list(map(str, horizons)),
+    }
+    queries, numbers = np.divmod(np.arange(size * len(frames)), len(frames))
+    whole = pl.concat(frames, how="diagonal")[numbers * size + queries].get_columns()
+    return pl.DataFrame([*whole[:place], *pl.DataFrame(names)[numbers], *whole[place:]])
 
 
 def _context(found: Neighborhoods, k: int | None) -> list[pl.Series]:
@@ -226,11 +257,11 @@ def _shares(name: str, votes: Votes, classes: pl.Series, answered: Mask) -> pl.S
     return series.only(series.maps(name, listed.sum(axis=1), keys, votes.shares[listed]), answered)
 
 
-def _neighborhoods(found: Neighborhoods, k: int | None) -> list[pl.Series]:
-    return [_listed(found, k), *_context(found, k)]
+def _neighborhoods(found: Neighborhoods, k: int | None, columns: Sequence[str]) -> list[pl.Series]:
+    return [_listed(found, k, columns), *_context(found, k)]
 
 
-def _listed(found: Neighborhoods, k: int | None) -> pl.Series:
+def _listed(found: Neighborhoods, k: int | None, columns: Sequence[str] = ()) -> pl.Series:
     fitted, (near, used) = found.fitted, chosen(found, k)
     listed = np.arange(near.positions.shape[1]) < used[:, None]
     positions = near.positions[listed]
@@ -241,6 +272,8 @@ def _listed(found: Neighborhoods, k: int | None) -> pl.Series:
         pl.Series("weight", near.weights[listed] / _totals(near.weights, k).repeat(used)),
         labels(fitted.history, positions).alias("target"),
     ]
+    if columns:
+        fields.append(extra_columns.of_rows(fitted, columns, positions))
     if published := fitted.history.published:
         times = [series.times(name, known[positions]) for name, known in published.items()]
         fields.append(pl.DataFrame(times).to_struct("published"))

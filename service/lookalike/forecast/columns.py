@@ -11,6 +11,8 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from lookalike.specs.models import as_list
+from lookalike.specs.models import Horizon
 from lookalike.arrays import NEVER, Floats, Ints
 from lookalike.errors import InvalidInputError, quoted
 from lookalike.features import paths, states, volatility
@@ -59,6 +61,7 @@ class Columns:
     cutoff: int  # later rows cause no error or note
     numbers: Ints | None  # each bar's `row` in the dataset, if some rows are no bars
     published: dict[str, Ints]  # of the joined columns, which are lagged already
+    several: tuple[ModelSpec, ...] = ()  # the outcomes' specs; `spec` is then one from their middle
 
     @classmethod
     def of(
@@ -79,7 +82,25 @@ class Columns:
             found = join(bars, spec.joins, joined, used, spec.lags, dataset)
             bars, published = found.table, found.published
         timeline = Timeline.of(bars, spec.holes == "bridge")
-        return cls(bars, spec, timeline, cutoff, numbers, published)
+        each = spec.by_outcome()
+        if len(each) == 1:
+            return cls(bars, spec, timeline, cutoff, numbers, published)
+        # States are measured for the median horizon, whatever the order of the list.
+        ordered = sorted(each, key=lambda one: one.horizon if isinstance(one.horizon, int) else 0)
+        middle = ordered[len(each) // 2]
+        return cls(bars, middle, timeline, cutoff, numbers, published, tuple(each))
+
+    def outcomes(self) -> list["Columns"]:
+        """The same through each outcome's spec."""
+        each = [replace(self, spec=spec, several=()) for spec in self.several]
+        for one in each if self.spec.states else ():
+            vars(one).update(levels=self.levels, _bars=self._bars)  # they would only be made again
+        return each or [self]
+
+    @property
+    def horizon(self) -> Horizon | None:
+        assert not isinstance(self.spec.horizon, list)
+        return self.spec.horizon
 
     def __post_init__(self) -> None:
         if self.table.time is None:
@@ -103,6 +124,7 @@ class Columns:
 
     @cached_property
     def target_name(self) -> str:
+        assert not isinstance(self.spec.target, list)
         return self._resolve(self.spec.target or "forward_return")
 
     @cached_property
@@ -199,7 +221,7 @@ class Columns:
 
     def labels(self) -> Labels:
         values, classes = self._target()
-        horizon = self.spec.horizon
+        horizon = self.horizon
         if self.spec.target_timing == "trailing" and horizon is not None:
             ends, how = trailing.last_rows(self.timeline, horizon), self.spec.accumulate
             if how is None:
@@ -210,20 +232,25 @@ class Columns:
         return Labels(values, self._known_at(), classes)
 
     def units(self) -> Floats | None:
-        """Each row's volatility, if the model keeps its outcomes in that unit."""
-        name = self.target_name
-        scalable = self._derived(name) and name in ("forward_return", "forward_volatility")
-        if not scalable or self.method == "plain" or self.spec.task == "classification":
+        """Each row's volatility, if the model keeps any outcome in that unit."""
+        if not any(one._is_scaled for one in self.outcomes()):
             return None
         return np.exp(self._state(volatility.UNIT))
 
-    def scaled(self, units: Floats, targets: Floats, rows: Ints) -> Scaled:
-        """Of these rows."""
-        assert isinstance(self.spec.horizon, int)
+    def scaled(self, units: Floats | None, targets: Floats, rows: Ints) -> Scaled | None:
+        """Of these rows, whose units and targets are given."""
+        if units is None or not self._is_scaled:
+            return None
         if self.target_name == "forward_volatility":
-            return Scaled.of(units[rows], targets[rows], None, self.spec.horizon)
+            return Scaled.of(units, targets, None, self._bars_ahead)
         volatilities = self._numbers("forward_volatility", "target")[rows]
-        return Scaled.of(units[rows], volatilities, targets[rows], self.spec.horizon)
+        return Scaled.of(units, volatilities, targets, self._bars_ahead)
+
+    @property
+    def _is_scaled(self) -> bool:
+        name = self.target_name
+        scalable = self._derived(name) and name in ("forward_return", "forward_volatility")
+        return scalable and self.method == "calibrated" and self.spec.task != "classification"
 
     def _target(self) -> tuple[Floats, pl.Series | None]:
         name, task = self.target_name, self.spec.task
@@ -239,7 +266,7 @@ class Columns:
         return np.where(codes < 0, np.nan, codes), classes
 
     def _known_at(self) -> Ints:
-        horizon = self.spec.horizon
+        horizon = self.horizon
         if isinstance(horizon, int):
             return self.timeline.time_after(horizon)
         if horizon is not None:
@@ -421,6 +448,6 @@ def is_derived(table: Table, spec: ModelSpec, name: str) -> bool:
     if spec.states is None:
         return False
     if volatility.is_feature(name) or paths.is_path(name):
-        by_default = spec.features is None and name != spec.target
+        by_default = spec.features is None and name not in as_list(spec.target)
         return by_default or find(name, table.frame.columns) is None
     return states.is_feature(name) or name in states.TARGETS

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from lookalike.specs.models import as_list
 from lookalike import tables
 from lookalike.arrays import Floats, Ints
 from lookalike.errors import InvalidInputError, listed, quoted
@@ -49,7 +50,7 @@ class RawRows:
         micros, history = times.to_physical().to_numpy(), fitted.history
         computed = _computed(fitted, frame.columns)
         anew = _ranks_anew(fitted, micros)
-        in_context = anew or history.bar_lengths or history.scaled
+        in_context = anew or history.bar_lengths or history.units is not None
         if not computed and not (in_context and _has_sources(fitted, frame)):
             return cls(micros, frame)
         merged = _merged(fitted, _rows(fitted, frame, times), anew)
@@ -181,7 +182,9 @@ def _rows(fitted: Fitted, frame: pl.DataFrame, times: pl.Series) -> pl.DataFrame
 def _merged(fitted: Fitted, rows: pl.DataFrame, every_entity: bool) -> Table:
     """The stored rows that these may need and do not replace, and then these."""
     table, spec = fitted.table, fitted.spec
-    outcomes = (find(name, table.frame.columns) for name in (spec.target, spec.label_time) if name)
+    outcomes = (
+        find(name, table.frame.columns) for name in (*as_list(spec.target), spec.label_time) if name
+    )
     names = list(dict.fromkeys([*rows.columns, *filter(None, outcomes)]))
     stored = table.frame[names]
     if table.entity and not every_entity:

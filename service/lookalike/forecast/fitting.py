@@ -1,7 +1,7 @@
 """A spec and a table to a fitted model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import compress
 
@@ -54,6 +54,25 @@ class Fitted:
     backend: Backend
     cache: Cache
     token: object = field(default_factory=object)
+    whole: "Fitted | None" = None  # if this is one of several outcomes: their model,
+    number: int = 0  # and its place among them
+
+    def by_outcome(self) -> list["Fitted"]:
+        """Each outcome as a model of its own, on the same rows."""
+        return [self._outcome(number) for number in range(len(self.history.outcomes))] or [self]
+
+    def _outcome(self, number: int) -> "Fitted":
+        one = self.history.outcomes[number]
+        own = {name: getattr(one, name) for name in ("targets", "known_at", "classes", "scaled")}
+        return replace(
+            self,
+            spec=one.spec,
+            summary=self.summary.model_copy(update={"target": one.name.target}),
+            history=replace(self.history, outcomes=[], **own),
+            token=(self.token, number),
+            whole=self,
+            number=number,
+        )
 
     @property
     def k(self) -> int | None:
@@ -133,7 +152,8 @@ def fit(
         method=columns.method,
         k=k,
         features=features,
-        target=columns.target_name,
+        target=history.outcomes[0].name.target if history.outcomes else columns.target_name,
+        outcomes=[one.name for one in history.outcomes],
         task="regression" if history.classes is None else "classification",
         rows=len(history.rows),
         rows_used=history.count,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from lookalike.forecast.outcomes import Outcome, joint
 from lookalike.arrays import NEVER, Codes, Floats, Ints, Mask
 from lookalike.errors import InvalidInputError, quoted
 from lookalike.features.columns import encode
@@ -45,7 +46,9 @@ class History:
     sections: RankedSections | None
     missing: dict[str, int]  # labelled rows that lack each feature
     dropped: int
+    units: Floats | None  # as in `Scaled`
     scaled: Scaled | None
+    outcomes: list[Outcome]  # if there are several; a row is labelled once all of them are
     clock: Clock
     live_until: Ints | None  # in a panel: when each row stops standing for its entity
     bar_lengths: BarLengths | None
@@ -61,7 +64,7 @@ class History:
 
     @property
     def nbytes(self) -> int:
-        parts = vars(self).values()
+        parts = [*vars(self).values(), *self.outcomes]
         names = sum(part.estimated_size() for part in parts if isinstance(part, pl.Series))
         joined = sum(times.nbytes for times in _distinct(self.published))
         return int(names) + joined + sum(getattr(part, "nbytes", 0) for part in parts)
@@ -69,7 +72,9 @@ class History:
 
 def arrange(columns: Columns) -> History:
     """Read a table, keeping only the rows and labels known by the cutoff."""
-    spec, timeline, labels = columns.spec, columns.timeline, columns.labels()
+    spec, timeline, each = columns.spec, columns.timeline, columns.outcomes()
+    own = [one.labels() for one in each]
+    labels = joint(each, own)
     paths, features = columns.shapes(), columns.features()
     targets, order, cutoff, flaws = labels.values, timeline.by_time, columns.cutoff, columns.flaws()
     if cutoff != NEVER:
@@ -98,9 +103,11 @@ def arrange(columns: Columns) -> History:
         timeline.bars[rows],
         {id(at): at[rows] for at in _distinct(columns.published)},
     )
+    targets, units = targets[rows], None if units is None else units[rows]
+    several = list(zip(each, own, strict=True)) if len(each) > 1 else []
     return History(
         values=values if sections is None else sections.rank(values, times),
-        targets=targets[rows],
+        targets=targets,
         usable_at=usable_at[pool],
         known_at=labels.known_at[rows],
         times=times,
@@ -114,7 +121,9 @@ def arrange(columns: Columns) -> History:
         sections=sections,
         missing=missing,
         dropped=int(labelled.sum()) - len(pool),
-        scaled=None if units is None else columns.scaled(units, targets, rows),
+        units=units,
+        scaled=None if several else columns.scaled(units, targets, rows),
+        outcomes=[Outcome.of(*pair, units, rows) for pair in several],
         clock=Clock(timeline.clock[timeline.clock <= cutoff], columns.table.time_info),
         live_until=until,
         bar_lengths=bar_lengths,

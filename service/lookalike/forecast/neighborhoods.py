@@ -1,9 +1,13 @@
 """The one path from states and times to neighbours, for predictions and backtests alike."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar, cast
+from dataclasses import field, replace, dataclass
 
 import numpy as np
 
+from lookalike.forecast.estimators import WeightedNeighbors, weigh
+from lookalike.specs.models import Weights
 from lookalike.arrays import Floats, Ints
 from lookalike.features.groups import nothing_found, record
 from lookalike.forecast.fitting import Fitted
@@ -13,6 +17,8 @@ from lookalike.forecast.schedule import Ranges
 from lookalike.forecast.spacing import spaced
 from lookalike.search import Neighbors
 from lookalike.specs.models import PLAIN_K
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +57,21 @@ class Neighborhoods:
     counts: Ints  # (m,)
     device: str
     widest: Ints | None  # (m,), where k is learned: the most neighbours that the fold allows
+    memo: dict[Hashable, Any] = field(default_factory=dict)  # what its outcomes have in common
+
+    def by_outcome(self) -> list["Neighborhoods"]:
+        """The same search, as each of the model's outcomes sees it."""
+        if not self.fitted.history.outcomes:
+            return [self]
+        return [replace(self, fitted=one) for one in self.fitted.by_outcome()]
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Made for the first of several outcomes that asks, and kept for the others."""
+        if self.fitted.whole is None:
+            return make()
+        if key not in self.memo:
+            self.memo[key] = make()
+        return cast(T, self.memo[key])
 
     def used(self, k: int | None) -> Ints:
         """How many of its first k neighbours make each forecast: 0 if there is none.
@@ -76,7 +97,7 @@ def stored(fitted: Fitted, positions: Ints) -> QueryBatch:
     history = fitted.history
     groups = np.zeros(len(positions)) if history.groups is None else history.groups[positions]
     values = history.values.take(positions, axis=0)
-    units = None if history.scaled is None else history.scaled.units[positions]
+    units = None if history.units is None else history.units[positions]
     paths = None if history.paths is None else history.paths.points(history.bars[positions])
     return QueryBatch(values, history.times[positions], groups.astype(np.int64), units, paths)
 
@@ -125,3 +146,16 @@ def nearest(folds: Folds, queries: FoldQueries, k: int) -> Neighbors:
     """The k neighbours of each query, under its fold and the model's `spacing` or `episodes`."""
     spec = folds.fitted.spec
     return (spaced if spec.spacing or spec.episodes else search)(folds, queries, k)
+
+
+def weighted(found: Neighborhoods, k: int, weights: Weights, used: Ints) -> WeightedNeighbors:
+    """The first k neighbours of a search as estimators take them, with no weight past `used`."""
+    history = found.fitted.history
+    positions, cells = found.once(
+        ("weights", k, weights, used.tobytes()),
+        lambda: (
+            np.ascontiguousarray(found.positions[:, :k]),
+            weigh(found.distances, used, k, weights),
+        ),
+    )
+    return WeightedNeighbors(positions, cells, history.targets, history.values, found.batch.values)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from lookalike.forecast.neighborhoods import weighted
 from lookalike.arrays import Floats, Ints
 from lookalike.forecast.baselines import mean_targets
 from lookalike.forecast.calibrated import Calibrated, as_votes
@@ -39,14 +40,14 @@ def forecasts(found: Neighborhoods, k: int | None) -> Forecasts:
     if found.fitted.summary.method == "calibrated":
         return _calibrated(found, k)
     assert k is not None
-    spec, details = found.fitted.spec, {}
-    near = weighted(found, k, spec.weights)
+    spec, details, used = found.fitted.spec, {}, found.used(k)
+    near = weighted(found, k, spec.weights, used)
     if found.fitted.history.classes is None:
         names = [f"quantile_{level}" for level in spec.quantiles]
         details["std"] = deviations(near)
         details |= zip(names, quantiles(near, spec.quantiles).T, strict=True)
-    details |= _diagnostics(found, near, k)
-    return Forecasts(_plain(found, near, spec.shrinkage), found.used(k), details)
+    details |= _diagnostics(found, near, used, k)
+    return Forecasts(_plain(found, near, spec.shrinkage), used, details)
 
 
 def estimate(found: Neighborhoods, setting: Setting) -> Floats | Votes:
@@ -54,14 +55,15 @@ def estimate(found: Neighborhoods, setting: Setting) -> Floats | Votes:
     if found.fitted.summary.method == "calibrated":
         return Calibrated.of(found, setting).prediction()
     assert setting.k is not None
-    return _plain(found, weighted(found, setting.k, setting.weights), setting.shrinkage)
+    near = weighted(found, setting.k, setting.weights, found.used(setting.k))
+    return _plain(found, near, setting.shrinkage)
 
 
 def chosen(found: Neighborhoods, k: int | None) -> tuple[WeightedNeighbors, Ints]:
     """The neighbours behind each forecast, and how many they are."""
     spec = found.fitted.spec
     if k is not None:
-        return weighted(found, k, spec.weights), found.used(k)
+        return weighted(found, k, spec.weights, used := found.used(k)), used
     made = Calibrated.of(found, Setting(k, spec.weights, spec.shrinkage))
     return made.neighbors, made.used
 
@@ -84,21 +86,15 @@ def _calibrated(found: Neighborhoods, k: int | None) -> Forecasts:
     else:
         votes["analogue_probabilities"] = as_votes(made.analogues)
         votes["baseline_probabilities"] = as_votes(made.baseline)
-    details |= {"trust": made.trust, **_diagnostics(found, made.neighbors, k or PLAIN_K)}
+    details |= {"trust": made.trust, **_diagnostics(found, made.neighbors, made.used, k or PLAIN_K)}
     return Forecasts(made.prediction(), made.used, details, votes, made.by_query("outcomes"))
 
 
-def _diagnostics(found: Neighborhoods, near: WeightedNeighbors, k: int) -> dict[str, Floats]:
-    return {"effective_k": effective_k(near, found), "novelty": novelty(found, k)}
-
-
-def weighted(found: Neighborhoods, k: int, weights: Weights) -> WeightedNeighbors:
-    """The first k neighbours of a search, as estimators take them."""
-    history = found.fitted.history
-    return WeightedNeighbors(
-        np.ascontiguousarray(found.positions[:, :k]),
-        weigh(found.distances, found.used(k), k, weights),
-        history.targets,
-        history.values,
-        found.batch.values,
-    )
+def _diagnostics(
+    found: Neighborhoods, near: WeightedNeighbors, used: Ints, k: int
+) -> dict[str, Floats]:
+    key = ("effective_k", found.fitted.spec.horizon, used.tobytes())
+    return {
+        "effective_k": found.once(key, lambda: effective_k(near, found)),
+        "novelty": found.once("novelty", lambda: novelty(found, k)),
+    }

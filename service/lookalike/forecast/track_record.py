@@ -50,12 +50,24 @@ class TrackRecord:
         return TrackRecord(*(array[chosen] for array in vars(self).values()))
 
 
+@dataclass(frozen=True, eq=False)
+class _Doubling:
+    by_outcome: list[TrackRecord]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(one.nbytes for one in self.by_outcome)
+
+
 def track_record(fitted: Fitted, k: int | None, weights: Weights, stop: int) -> TrackRecord:
     """Of rows before position `stop`: those whose labels had ended by a fold's cutoff."""
 
+    model = fitted.whole or fitted  # One search serves all its outcomes.
+
     def part(doubling: int) -> TrackRecord:
-        key = (fitted.token, "track record", k, weights, doubling)
-        return fitted.cache.get(key, lambda: _measure(fitted, k, weights, doubling))
+        key = (model.token, "track record", k, weights, doubling)
+        measured = model.cache.get(key, lambda: _measure(model, k, weights, doubling))
+        return measured.by_outcome[fitted.number]
 
     last = max(0, ((stop - 1) // _PER_DOUBLING).bit_length() - 1)
     whole = TrackRecord.joined(
@@ -64,20 +76,22 @@ def track_record(fitted: Fitted, k: int | None, weights: Weights, stop: int) -> 
     return whole[: whole.positions.searchsorted(stop)]
 
 
-def _measure(fitted: Fitted, k: int | None, weights: Weights, doubling: int) -> TrackRecord:
+def _measure(fitted: Fitted, k: int | None, weights: Weights, doubling: int) -> _Doubling:
     stride = 1 << doubling
     cells = np.arange(_PER_DOUBLING if doubling else 0, 2 * _PER_DOUBLING)
     positions = cells * stride + (cells * _GOLDEN % 2**32 * stride >> 32)
     positions = positions[positions < fitted.history.count]
     step = max(1, _NEIGHBORS_AT_ONCE // (k or fitted.summary.k))
-    runs = (positions[start : start + step] for start in range(0, max(1, len(positions)), step))
-    return TrackRecord.joined([_forecast(fitted, k, weights, run, stride) for run in runs])
+    parts = []
+    for start in range(0, max(1, len(positions)), step):
+        run = positions[start : start + step]
+        each = find(fitted, stored(fitted, run), k).by_outcome()
+        parts.append([_forecast(Analogy.of(one, k, weights), run, stride, k) for one in each])
+    return _Doubling([TrackRecord.joined(list(own)) for own in zip(*parts, strict=True)])
 
 
-def _forecast(
-    fitted: Fitted, k: int | None, weights: Weights, positions: Ints, stride: int
-) -> TrackRecord:
-    analogy = Analogy.of(find(fitted, stored(fitted, positions), k), k, weights)
+def _forecast(analogy: Analogy, positions: Ints, stride: int, k: int | None) -> TrackRecord:
+    fitted = analogy.found.fitted
     baseline, targets = analogy.baseline(), fitted.history.targets[positions, None]
     is_number = fitted.history.classes is None
     misses = (targets if is_number else targets == np.arange(baseline.shape[1])) - baseline

@@ -31,4 +31,4 @@ class Scaled:
 
     @property
     def nbytes(self) -> int:
-        return self.units.nbytes * (2 if self.is_volatility else 3)
+        return self.units.nbytes * (1 if self.is_volatility else 2)

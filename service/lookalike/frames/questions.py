@@ -33,7 +33,13 @@ class Question:
 
     @classmethod
     def of(
-        cls, queries: Any, as_of: Any, k: Any, version: Any = None, entities: Any = None
+        cls,
+        queries: Any,
+        as_of: Any,
+        k: Any,
+        version: Any = None,
+        entities: Any = None,
+        columns: Any = None,
     ) -> Self:
         frame = None
         if frames.kind_of(queries) == "pandas" and queries.ndim == 1:
@@ -52,7 +58,13 @@ class Question:
                 frame, queries = None, []
         if frames.is_sequence(as_of):
             as_of = list(as_of)
-        fields = {"queries": queries, "k": k, "version": version, "entities": entities}
+        fields = {
+            "queries": queries,
+            "k": k,
+            "version": version,
+            "entities": entities,
+            "columns": columns,
+        }
         request = parse(PredictRequest, {**from_json(frames.json_bytes(fields)), "as_of": as_of})
         return cls(request, frame, by_position and frame is not None)
 
@@ -68,17 +80,23 @@ class Question:
         typed = (as_written(one, infos[one.name]) if one.name in infos else one for one in frame)
         return replace(self, frame=pl.DataFrame(typed))
 
-    def arguments(self) -> tuple[Any, Any, int | None, list[str] | None]:
-        """The `queries`, `as_of`, `k` and `entities` to forecast with."""
+    def arguments(self) -> tuple[Any, Any, int | None, list[str] | None, list[str] | None]:
+        """The `queries`, `as_of`, `k`, `entities` and `columns` to forecast with."""
         request, frame = self.request, self.frame
         if frame is None:
-            return request.queries, request.as_of, request.k, request.entities
+            return request.queries, request.as_of, request.k, request.entities, request.columns
         as_of: Any = request.as_of
         if AS_OF in frame.columns:
             if as_of is not None:
                 raise _twice()
             frame, as_of = frame.drop(AS_OF), frame[AS_OF]
-        return frame.to_numpy() if self.by_position else frame, as_of, request.k, request.entities
+        return (
+            frame.to_numpy() if self.by_position else frame,
+            as_of,
+            request.k,
+            request.entities,
+            request.columns,
+        )
 
 
 def _with_times(frame: pl.DataFrame, as_of: Any) -> pl.DataFrame:
@@ -113,8 +131,13 @@ def present(
     flat = flat.hstack([stamp.new_from_index(0, flat.height) for stamp in stamps])
     kind = frames.kind_of(queries)
     if kind == "pandas" and queries.ndim == 2 and not of_neighbors:
-        return flat.to_pandas().set_axis(queries.index)
+        return flat.to_pandas().set_axis(queries.index.repeat(_outcomes(answer)))
     return frames.convert(flat, kind or otherwise)
+
+
+def _outcomes(answer: pl.DataFrame) -> int:
+    """How many rows each query has."""
+    return max(1, answer["target", "horizon"].n_unique()) if "horizon" in answer.columns else 1
 
 
 def _forecasts(answer: pl.DataFrame) -> pl.DataFrame:
@@ -140,7 +163,13 @@ def _probabilities(votes: pl.Series) -> list[pl.Series]:
 
 def _neighbors(answer: pl.DataFrame) -> pl.DataFrame:
     """A row per neighbour. A query that has none keeps one row, for its `reason`."""
-    renamed = answer.rename({"time": "query_time", "entity": "query_entity"}, strict=False)
-    numbered = renamed.insert_column(0, pl.Series("query", range(answer.height), pl.Int64))
+    apart = {"time": "query_time", "entity": "query_entity", "target": "target_name"}
+    queries = pl.int_range(answer.height, eager=True) // _outcomes(answer)
+    numbered = answer.rename(apart, strict=False).insert_column(0, queries.alias("query"))
     flat = numbered.explode("neighbors", empty_as_null=True).unnest("neighbors")
-    return flat.unnest("published", separator="_") if "published" in flat.columns else flat
+    flat = flat.unnest("published", separator="_") if "published" in flat.columns else flat
+    if "columns" not in flat.columns:
+        return flat
+    taken = {*flat.columns, "version", "device"}
+    asked = flat["columns"].struct.unnest()
+    return flat.drop("columns").hstack(asked.rename(lambda n: f"column_{n}" if n in taken else n))

@@ -63,9 +63,10 @@ def with_iso_times(frame: pl.DataFrame) -> pl.DataFrame:
             runs = column.to_arrow(compat_level=pl.CompatLevel.newest())
             items = with_iso_times(pl.Series(runs.values).struct.unnest())
             columns[place] = _lists(column.name, runs.offsets, items.to_struct())
-        elif column.name == "published" and column.dtype == pl.Struct:
-            times = [field.dt.to_string(ISO_TIME) for field in column.struct.unnest()]
-            columns[place] = pl.DataFrame(times).to_struct(column.name)
+        elif column.name in ("published", "columns") and column.dtype == pl.Struct:
+            fields = column.struct.unnest()
+            texts = [f.dt.to_string(ISO_TIME) if f.dtype == pl.Datetime else f for f in fields]
+            columns[place] = pl.DataFrame(texts).to_struct(column.name)
         elif column.name in ("time", "cutoff") and column.null_count() < len(column):
             columns[place] = column.dt.to_string(ISO_TIME)
     return pl.DataFrame(columns)

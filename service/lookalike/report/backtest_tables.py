@@ -4,6 +4,7 @@ import json
 
 import polars as pl
 
+from lookalike.specs.models import as_list
 from lookalike.report import words
 from lookalike.report.page import Cell, TextTable
 from lookalike.report.units import Cadence
@@ -24,8 +25,9 @@ _STANDINGS: dict[Standing, Cell] = {
 def scope(result: BacktestResult, rows: pl.DataFrame) -> str:
     """What was scored, in a sentence."""
     entities = f" for {result.entities:,} entities" if result.entities > 1 else ""
-    horizon, bars = result.spec.horizon, Cadence.of(rows["time"], rows["entity"])
-    ahead = f", {bars.count(horizon)} ahead," if horizon else ""
+    bars = Cadence.of(rows["time"], rows["entity"])
+    horizons = [bars.count(one) for one in as_list(result.spec.horizon) if one]
+    ahead = f", {words.joined(horizons)} ahead," if horizons else ""
     nearest = (
         f"the {result.k}" if result.method == "plain" or result.spec.k else f"up to {result.k:,}"
     )
@@ -48,6 +50,8 @@ def benchmark_title(key: str, result: BacktestResult) -> str:
 
 def comparison(result: BacktestResult) -> TextTable:
     """The model and each benchmark: their errors, and how the model fared against each."""
+    if result.outcomes:
+        return _by_outcome(result.outcomes)
     if result.classes is not None:
         measures = {"Accuracy": "accuracy", "Brier": "brier", "Log loss": "log_loss"}
     else:
@@ -76,6 +80,23 @@ def comparison(result: BacktestResult) -> TextTable:
         rows.append([benchmark_title(key, result), *errors(one), *fared])
     skill = "Model's R²" if result.classes is None else "Model's skill"
     return TextTable(["Forecaster", *measures, skill, "p-value", "Result"], rows)
+
+
+def _by_outcome(results: list[BacktestResult]) -> TextTable:
+    """Each against the main benchmark."""
+    rows: list[list[str | Cell]] = [
+        [
+            one.target,
+            str(one.spec.horizon or words.NONE),
+            _score(one.r2_os["mean"]),
+            words.p_value(one.p_value["mean"]),
+            _STANDINGS[standing(one.r2_os["mean"], one.p_value["mean"])],
+            words.percent(one.band_coverage if one.classes is None else one.accuracy),
+        ]
+        for one in results
+    ]
+    last = "Inside the quantiles" if results[0].classes is None else "Accuracy"
+    return TextTable(["Target", "Horizon", skill_name(results[0]), "p-value", "Result", last], rows)
 
 
 def candidates(result: BacktestResult) -> TextTable:
@@ -150,7 +171,10 @@ def settings(result: BacktestResult) -> TextTable:
     spec = result.spec.model_dump(mode="json")
     chosen = result.spec.model_dump(exclude_defaults=True).keys() | _ALWAYS_SHOWN
     shown = {name: value for name, value in spec.items() if name in chosen}
-    shown |= {"features": ", ".join(result.features), "target": result.target}
+    shown |= {
+        "features": ", ".join(result.features),
+        "target": ", ".join(dict.fromkeys(one.target for one in result.outcomes or [result])),
+    }
     shown |= {
         "method": result.method,
         "k": result.k,

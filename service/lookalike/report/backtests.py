@@ -1,5 +1,7 @@
 """A backtest as a page."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from lookalike.report import backtest_charts as charts
@@ -16,6 +18,8 @@ def render(result: BacktestResult, rows: pl.DataFrame) -> str:
 
 
 def contents(result: BacktestResult, rows: pl.DataFrame) -> Report:
+    if result.outcomes:
+        return _of_several(result, rows)
     sections = [
         _benchmarks(result),
         _forecasts(result, rows),
@@ -29,6 +33,21 @@ def contents(result: BacktestResult, rows: pl.DataFrame) -> Report:
     title = f"Backtest of {result.target}"
     title += f" on {result.spec.dataset}" if result.spec.dataset else ""
     return Report(title, tables.scope(result, rows), result.verdict, _figures(result), sections)
+
+
+def _of_several(result: BacktestResult, rows: pl.DataFrame) -> Report:
+    """A forecast's rows come together, in the order of the outcomes."""
+    each = result.outcomes or []
+    note = f"Each against {benchmark_name('mean', result.task)}, from the same search."
+    sections = [Section("Outcomes", note, tables=[tables.comparison(result)])]
+    for number, one in enumerate(each):
+        section = _forecasts(one, rows.gather_every(len(each), number))
+        note = f"{one.verdict.headline} {one.verdict.range or ''}"
+        title, shown = words.outcome_name(one), [tables.comparison(one)]
+        sections.append(replace(section, title=title, note=note, tables=shown))
+    sections.append(Section("Settings", tables=[tables.settings(result)]))
+    title = f"Backtest of {len(each)} outcomes"
+    return Report(title, tables.scope(result, rows), result.verdict, [], sections)
 
 
 def _figures(result: BacktestResult) -> list[Figure]:

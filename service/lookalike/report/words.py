@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from lookalike.specs.backtests import BacktestScores
 from lookalike.specs.models import Task
 
 NONE = "\N{EN DASH}"
@@ -63,3 +64,8 @@ def joined(names: Sequence[str]) -> str:
     """As in "a, b and c"."""
     *others, last = names
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def outcome_name(result: BacktestScores) -> str:
+    """One of a model's several, as in "gold at 12"."""
+    return f"{result.target} at {result.spec.horizon}" if result.spec.horizon else result.target

@@ -214,3 +214,7 @@ class _Judged(Scores):
 
 class BacktestResult(BacktestScores, _Judged):
     """The scores of the model's own spec. Only `tuned` and `candidates` come from the grid."""
+
+    outcomes: list["BacktestResult"] | None = Field(
+        default=None, description="Of each target and horizon, if there are several."
+    )

@@ -37,13 +37,13 @@ class _DistanceKeywords(TypedDict, total=False):
 
 class ModelKeywords(_DistanceKeywords, total=False):
     dataset: str | None
-    target: str | None
+    target: str | Sequence[str] | None
     states: Mapping[str, Any] | models.States | None
     task: models.Task | None
     method: models.Method | None
     k: int | None
     label_time: str | None
-    horizon: int | SpanLike | None
+    horizon: int | SpanLike | Sequence[int | SpanLike] | None
     target_timing: Literal["forward", "trailing"] | None
     accumulate: models.Accumulate | None
     holes: Literal["break", "bridge"]

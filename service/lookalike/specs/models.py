@@ -2,9 +2,18 @@
 
 import math
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from itertools import product
+from typing import TypeVar, Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
+from pydantic import (
+    BeforeValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 from lookalike.errors import InvalidInputError
 from lookalike.specs.distance import DistanceFields, DistanceSpec, Strict
@@ -20,12 +29,16 @@ Label = str | bool | int | float
 
 PLAIN_K = 20
 _LEVELS = [0.1, 0.5, 0.9]
+MAX_OUTCOMES = 64  # targets times horizons
 MAX_FEATURES = 4096
 MAX_BARS = 100_000_000
 MAX_NEIGHBORS = 1_000_000
 MAX_LISTED = 20_000_000  # neighbours in one reply
 Neighbors = Annotated[int, Field(ge=1, le=MAX_NEIGHBORS, strict=True)]
 Bars = Annotated[int, Field(ge=0, le=MAX_BARS, strict=True)]
+Horizon = Annotated[Bars, Field(ge=1)] | Span
+T = TypeVar("T")
+Several = Annotated[ListOf[T], Field(min_length=1, max_length=MAX_OUTCOMES)]
 Lags = Annotated[
     DictOf[Bars | Span],
     Field(description="Read a feature from that many rows, or that span, earlier."),
@@ -39,6 +52,15 @@ MaxAge = Annotated[
         "next row is overdue."
     ),
 ]
+
+
+def _lone(given: object) -> object:
+    """A list of one is that one."""
+    return given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
+
+
+def as_list(given: T | list[T]) -> list[T]:
+    return given if isinstance(given, list) else [given]
 
 
 def resolves(levels: list[float], k: int) -> bool:
@@ -98,8 +120,10 @@ class _RowFields(Strict):
         max_length=MAX_FEATURES,
         description="The columns that describe a state. Optional with `states`.",
     )
-    target: str | None = Field(
-        None, description="The column to forecast. With `states` it defaults to `forward_return`."
+    target: Annotated[str | Several[str] | None, BeforeValidator(_lone)] = Field(
+        None,
+        description="The column to forecast, or several. With `states` it defaults to "
+        "`forward_return`.",
     )
     states: States | None = Field(None, description="Derive features and targets from prices.")
     task: Task | None = Field(
@@ -118,10 +142,10 @@ class _RowFields(Strict):
     )
 
     label_time: str | None = Field(None, description="The column of when each label was known.")
-    horizon: Annotated[Bars, Field(ge=1)] | Span | None = Field(
+    horizon: Annotated[Horizon | Several[Horizon] | None, BeforeValidator(_lone)] = Field(
         None,
         description="How long a label takes to be known: a number of the entity's rows, or a "
-        "calendar span such as `30d`.",
+        "calendar span such as `30d`. Several share one set of neighbours.",
     )
     target_timing: Literal["forward", "trailing"] | None = Field(
         None,
@@ -224,12 +248,29 @@ class ModelSpec(_ForecastFields, DistanceSpec, _RowFields):
         if self.spacing and self.episodes:
             raise ValueError("Give `spacing` or `episodes`, not both.")
         for name in ("horizon", "window", "refit_every", "episodes"):
-            if getattr(self, name) == Span():
+            if Span() in as_list(getattr(self, name)):
                 raise ValueError(f"`{name}` must be longer than zero.")
         period = self.refit_every
         if isinstance(period, Span) and period.months and period.microseconds:
             raise ValueError("`refit_every` must be whole months or a fixed length, not a mix.")
+        targets, horizons = as_list(self.target), as_list(self.horizon)
+        if len(set(targets)) < len(targets) or len(set(horizons)) < len(horizons):
+            raise ValueError("A target or horizon is listed twice; list each once.")
+        if len(horizons) > 1 and self.target_timing == "forward":
+            raise ValueError(
+                "A forward target holds one outcome, so it has one `horizon`; for several, give "
+                "each period's value, with `target_timing` 'trailing'."
+            )
+        if (count := len(targets) * len(horizons)) > MAX_OUTCOMES:
+            raise ValueError(
+                f"A model has at most {MAX_OUTCOMES} outcomes, not {count}; list fewer."
+            )
         return self
+
+    def by_outcome(self) -> list[Self]:
+        """A spec for each target and, within it, each horizon."""
+        pairs = product(as_list(self.target), as_list(self.horizon))
+        return [self.model_copy(update={"target": one, "horizon": ahead}) for one, ahead in pairs]
 
 
 class RefitRequest(_ForecastFields, DistanceFields, _RowFields):
@@ -285,15 +326,29 @@ class PredictRequest(Strict):
     entities: ListOf[str] | None = Field(
         None, min_length=1, description="Without queries, answer for these only."
     )
+    columns: ListOf[str] | None = Field(
+        None,
+        min_length=1,
+        max_length=100,
+        description="For `neighbors`: stored, derived or joined columns, as known at each one's time.",
+    )
     k: Neighbors | None = Field(None, description="Instead of the model's k.")
     version: int | None = Field(None, ge=1, description="Instead of the newest version.")
+
+
+class OutcomeName(BaseModel):
+    """One of a model's several outcomes."""
+
+    target: str
+    horizon: Horizon | None
 
 
 class FitSummary(BaseModel):
     """What a fit made of its dataset."""
 
     features: list[str] = Field(description="In the order of array queries.")
-    target: str
+    target: str = Field(description="Of several, the first.")
+    outcomes: list[OutcomeName] = Field([], description="If there are several.")
     task: Task
     method: Method
     k: int = Field(description="If it is learned, the most neighbours that a forecast takes.")
@@ -312,6 +367,8 @@ class FitSummary(BaseModel):
 class _Result(BaseModel):
     time: datetime | None = Field(None, description="A stored state's time.")
     entity: str | None = Field(None, description="A stored state's entity.")
+    target: str | None = Field(None, description="Which outcome, if the model has several.")
+    horizon: Horizon | None = Field(None, description="Likewise.")
     cutoff: datetime | None = Field(None, description="The fold's cutoff; null for the live fold.")
     ignored_features: ListOf[str] | None = Field(None, description="Constant in the query's fold.")
     reason: str | None = Field(None, description="Why there is no answer.")
@@ -362,6 +419,7 @@ class Neighbor(BaseModel):
     distance: float
     weight: float = Field(description="Its share of the forecast.")
     target: Label
+    columns: dict[str, Any] | None = Field(None, description="Those that were asked for.")
     published: dict[str, datetime | None] | None = Field(
         None, description="When each of its joined features was published; absent without joins."
     )
