@@ -7,9 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lookalike.forecast.answers import by_query
-from lookalike.backtest.verdict import overall
-from lookalike.backtest.verdict import verdict
 from lookalike.arrays import Floats
 from lookalike.backtest import calibration
 from lookalike.backtest.benchmarks import is_volatility, own_forecasts
@@ -18,11 +15,11 @@ from lookalike.backtest.grid import GridModels, search_specs
 from lookalike.backtest.period import Period
 from lookalike.backtest.scores import Scorer
 from lookalike.backtest.tuning import Tuner
-from lookalike.backtest.verdict import verdict
+from lookalike.backtest.verdict import overall, verdict
 from lookalike.backtest.walk import Record, walk
 from lookalike.errors import InvalidInputError
 from lookalike.forecast import Fitted, find, stored
-from lookalike.forecast.answers import row_keys
+from lookalike.forecast.answers import by_query, row_keys
 from lookalike.forecast.reasons import reasons
 from lookalike.frames import series
 from lookalike.report.results import Results
@@ -160,6 +157,7 @@ def _result(
         **calibrated,
         **(_grid(models, scorer, tuner) if tuner else {}),
         task=summary.task,
+        notes=summary.notes,
         method=summary.method,
         k=summary.k,
         trust=record.details["trust"].mean() if "trust" in record.details else None,

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from lookalike.specs.backtests import BacktestResult
-from lookalike.report.words import outcome_name
-from lookalike.report.words import benchmark_name, joined
-from lookalike.specs.backtests import BacktestScores, Scores, Verdict
+from lookalike.report.words import benchmark_name, joined, outcome_name
+from lookalike.specs.backtests import BacktestResult, BacktestScores, Scores, Verdict
 from lookalike.stats.comparison import LEVEL, Standing, standing
 
 # Skill is beating the constant forecasts by more than luck, and not losing to persistence: on a

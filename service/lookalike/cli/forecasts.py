@@ -79,7 +79,10 @@ class _Outlook:
     results: Sequence[Result]
 
     def lines(self) -> list[str]:
-        horizon, name = self.fitted.spec.horizon, self.target.removeprefix("forward_")
+        horizon, name = (
+            next(iter(self.fitted.spec.horizons), None),
+            self.target.removeprefix("forward_"),
+        )
         ahead = self.bars.next(horizon).capitalize() if horizon else "Next outcome"
         times = {result["time"] for result in self.answered}
         start = _when(times.pop()) if len(times) == 1 else "each entity's latest bar"

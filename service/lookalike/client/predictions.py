@@ -42,9 +42,10 @@ def neighbors(
     k: int | None = None,
     version: int | None = None,
     entities: Sequence[str] | None = None,
+    columns: Sequence[str] | None = None,
 ) -> Steps[frames.Frame]:
-    """A row per neighbour behind those forecasts, nearest first."""
-    question = Question.of(queries, as_of, k, version, entities)
+    """A row per neighbour behind those forecasts, nearest first, with any further `columns`."""
+    question = Question.of(queries, as_of, k, version, entities, columns)
     return (yield from _ask(client, path_of("models", name, "neighbors"), question, queries))
 
 
@@ -87,6 +88,7 @@ def _call(path: str, question: Question) -> Call:
         content = question.request.model_dump_json(exclude_defaults=True).encode()
     else:
         params = question.request.model_dump(mode="json", exclude_defaults=True)
+        params |= {"columns": ",".join(params["columns"])} if "columns" in params else {}
         params["by_position"], content_type = question.by_position, ARROW
         content = frames.arrow_bytes(question.frame)
     headers = {"Content-Type": content_type, "Accept": ARROW}

@@ -118,7 +118,7 @@ class _Bars:
 
     def words(self, positions: Ints) -> BarWords:
         cadence = Cadence.of(answers.row_keys(self.fitted, positions)[0])
-        horizon = self.fitted.spec.horizon
+        horizon = next(iter(self.fitted.spec.horizons), None)
         ahead = None if horizon is None else cadence.next(horizon)
         return BarWords(
             ahead=ahead, name=cadence.name, unit=cadence.unit, per_year=cadence.per_year

@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lookalike.forecast.neighborhoods import weighted
 from lookalike.arrays import Floats, Ints
 from lookalike.features.volatility import UNIT
 from lookalike.forecast import baselines
-from lookalike.forecast.estimators import ESTIMATORS, WeightedNeighbors, deviations, vote, weigh
-from lookalike.forecast.neighborhoods import Neighborhoods
+from lookalike.forecast.estimators import ESTIMATORS, WeightedNeighbors, deviations, vote
+from lookalike.forecast.neighborhoods import Neighborhoods, weighted
 from lookalike.specs.models import Weights
 from lookalike.tables.table import find
 

@@ -2,16 +2,16 @@
 
 import io
 from collections.abc import Callable, Sequence
-from functools import partial
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from lookalike.forecast import extra_columns
 from lookalike.arrays import NEVER, Floats, Ints, Mask
 from lookalike.errors import InvalidInputError, TooLargeError
+from lookalike.forecast import extra_columns
 from lookalike.forecast.estimators import Votes
 from lookalike.forecast.fitting import Fitted
 from lookalike.forecast.history import History

@@ -11,8 +11,6 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from lookalike.specs.models import as_list
-from lookalike.specs.models import Horizon
 from lookalike.arrays import NEVER, Floats, Ints
 from lookalike.errors import InvalidInputError, quoted
 from lookalike.features import paths, states, volatility
@@ -32,7 +30,7 @@ from lookalike.features.timeline import Timeline, take
 from lookalike.forecast import trailing
 from lookalike.forecast.units import Scaled
 from lookalike.runtime import threads
-from lookalike.specs.models import Method, ModelSpec, ReturnsUnit
+from lookalike.specs.models import Horizon, Method, ModelSpec, ReturnsUnit
 from lookalike.specs.times import Span
 from lookalike.tables import Table
 from lookalike.tables.spans import shift
@@ -448,6 +446,6 @@ def is_derived(table: Table, spec: ModelSpec, name: str) -> bool:
     if spec.states is None:
         return False
     if volatility.is_feature(name) or paths.is_path(name):
-        by_default = spec.features is None and name not in as_list(spec.target)
+        by_default = spec.features is None and name not in spec.targets
         return by_default or find(name, table.frame.columns) is None
     return states.is_feature(name) or name in states.TARGETS

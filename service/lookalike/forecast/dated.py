@@ -10,7 +10,6 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from lookalike.specs.models import as_list
 from lookalike import tables
 from lookalike.arrays import Floats, Ints
 from lookalike.errors import InvalidInputError, listed, quoted
@@ -183,7 +182,7 @@ def _merged(fitted: Fitted, rows: pl.DataFrame, every_entity: bool) -> Table:
     """The stored rows that these may need and do not replace, and then these."""
     table, spec = fitted.table, fitted.spec
     outcomes = (
-        find(name, table.frame.columns) for name in (*as_list(spec.target), spec.label_time) if name
+        find(name, table.frame.columns) for name in (*spec.targets, spec.label_time) if name
     )
     names = list(dict.fromkeys([*rows.columns, *filter(None, outcomes)]))
     stored = table.frame[names]

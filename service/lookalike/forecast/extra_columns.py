@@ -5,11 +5,9 @@ from collections.abc import Sequence
 import polars as pl
 
 from lookalike.arrays import Floats, Ints
-from lookalike.errors import InvalidInputError
 from lookalike.forecast.columns import column_name, is_derived
 from lookalike.forecast.fitting import Fitted
 from lookalike.frames import series
-from lookalike.specs.models import MAX_LISTED
 
 
 def resolved(fitted: Fitted, names: Sequence[str]) -> list[str]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from lookalike.forecast.outcomes import Outcome, joint
 from lookalike.arrays import NEVER, Codes, Floats, Ints, Mask
 from lookalike.errors import InvalidInputError, quoted
 from lookalike.features.columns import encode
@@ -15,6 +14,7 @@ from lookalike.features.flaws import Flaws
 from lookalike.features.paths import Paths
 from lookalike.features.sections import RankedSections
 from lookalike.forecast.columns import Columns
+from lookalike.forecast.outcomes import Outcome, joint
 from lookalike.forecast.units import Scaled
 from lookalike.runtime import threads
 from lookalike.specs.models import ReturnsUnit

@@ -1,22 +1,21 @@
 """The one path from states and times to neighbours, for predictions and backtests alike."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
-from dataclasses import field, replace, dataclass
 
 import numpy as np
 
-from lookalike.forecast.estimators import WeightedNeighbors, weigh
-from lookalike.specs.models import Weights
 from lookalike.arrays import Floats, Ints
 from lookalike.features.groups import nothing_found, record
+from lookalike.forecast.estimators import WeightedNeighbors, weigh
 from lookalike.forecast.fitting import Fitted
 from lookalike.forecast.fold_search import search
 from lookalike.forecast.folds import FoldQueries, Folds
 from lookalike.forecast.schedule import Ranges
 from lookalike.forecast.spacing import spaced
 from lookalike.search import Neighbors
-from lookalike.specs.models import PLAIN_K
+from lookalike.specs.models import PLAIN_K, Weights
 
 T = TypeVar("T")
 

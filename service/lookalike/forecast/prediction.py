@@ -2,9 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from lookalike.forecast.neighborhoods import weighted
 from lookalike.arrays import Floats, Ints
 from lookalike.forecast.baselines import mean_targets
 from lookalike.forecast.calibrated import Calibrated, as_votes
@@ -17,11 +14,10 @@ from lookalike.forecast.estimators import (
     deviations,
     quantiles,
     vote,
-    weigh,
 )
-from lookalike.forecast.neighborhoods import Neighborhoods
+from lookalike.forecast.neighborhoods import Neighborhoods, weighted
 from lookalike.forecast.novelty import novelty
-from lookalike.specs.models import PLAIN_K, Weights
+from lookalike.specs.models import PLAIN_K
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +89,7 @@ def _calibrated(found: Neighborhoods, k: int | None) -> Forecasts:
 def _diagnostics(
     found: Neighborhoods, near: WeightedNeighbors, used: Ints, k: int
 ) -> dict[str, Floats]:
-    key = ("effective_k", found.fitted.spec.horizon, used.tobytes())
+    key = ("effective_k", str(found.fitted.spec.horizon), used.tobytes())
     return {
         "effective_k": found.once(key, lambda: effective_k(near, found)),
         "novelty": found.once("novelty", lambda: novelty(found, k)),

@@ -162,10 +162,11 @@ class Model(InProcess[ModelSpec]):
         as_of: AsOf = None,
         k: int | None = None,
         entities: Sequence[str] | None = None,
+        columns: Sequence[str] | None = None,
     ) -> Frame:
-        """A row per neighbour behind those forecasts, nearest first."""
+        """A row per neighbour behind those forecasts, nearest first, with any further `columns`."""
         return self._answer(
-            forecast.neighbors, queries, Question.of(queries, as_of, k, None, entities)
+            forecast.neighbors, queries, Question.of(queries, as_of, k, None, entities, columns)
         )
 
     def analogues(

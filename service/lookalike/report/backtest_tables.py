@@ -4,7 +4,6 @@ import json
 
 import polars as pl
 
-from lookalike.specs.models import as_list
 from lookalike.report import words
 from lookalike.report.page import Cell, TextTable
 from lookalike.report.units import Cadence
@@ -26,7 +25,7 @@ def scope(result: BacktestResult, rows: pl.DataFrame) -> str:
     """What was scored, in a sentence."""
     entities = f" for {result.entities:,} entities" if result.entities > 1 else ""
     bars = Cadence.of(rows["time"], rows["entity"])
-    horizons = [bars.count(one) for one in as_list(result.spec.horizon) if one]
+    horizons = [bars.count(one) for one in result.spec.horizons]
     ahead = f", {words.joined(horizons)} ahead," if horizons else ""
     nearest = (
         f"the {result.k}" if result.method == "plain" or result.spec.k else f"up to {result.k:,}"

@@ -28,7 +28,7 @@ def contents(result: BacktestResult, rows: pl.DataFrame) -> Report:
         _grid(result),
         _calibration(result, rows),
         _years(result),
-        Section("Settings", tables=[tables.settings(result)]),
+        Section("Settings", " ".join(result.notes), tables=[tables.settings(result)]),
     ]
     title = f"Backtest of {result.target}"
     title += f" on {result.spec.dataset}" if result.spec.dataset else ""
@@ -45,7 +45,7 @@ def _of_several(result: BacktestResult, rows: pl.DataFrame) -> Report:
         note = f"{one.verdict.headline} {one.verdict.range or ''}"
         title, shown = words.outcome_name(one), [tables.comparison(one)]
         sections.append(replace(section, title=title, note=note, tables=shown))
-    sections.append(Section("Settings", tables=[tables.settings(result)]))
+    sections.append(Section("Settings", " ".join(result.notes), tables=[tables.settings(result)]))
     title = f"Backtest of {len(each)} outcomes"
     return Report(title, tables.scope(result, rows), result.verdict, [], sections)
 

@@ -1,7 +1,6 @@
 """What each setting of a spec did, in a sentence. Some names mean less than they seem to."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from pydantic import BaseModel
 
@@ -25,7 +24,7 @@ _SHOWN_ELSEWHERE = {
 
 def of_model(spec: ModelSpec, summary: FitSummary, bars: Cadence) -> dict[str, str]:
     """By field, for the method and those that differ from their defaults."""
-    ahead = words.joined([bars.count(one) for one in _listed(spec.horizon)])
+    ahead = words.joined([bars.count(one) for one in spec.horizons or [1]])
     lags = (f"{name} from {bars.count(lag)} earlier" for name, lag in spec.lags.items())
     joined = ", ".join(join.dataset for join in spec.joins)
     sentences = {
@@ -91,7 +90,3 @@ def _chosen(spec: BaseModel, sentences: Mapping[str, str]) -> dict[str, str]:
         for name, value in spec
         if value != fields[name].default and name not in _SHOWN_ELSEWHERE
     }
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]

@@ -198,6 +198,7 @@ class BacktestScores(Scores):
     trust: float | None = Field(default=None, description="The mean over the rows, if calibrated.")
     classes: Classes | None = None
     by_year: list[Year]
+    notes: list[str] = Field(default=[], description="What the fit left out, changed or assumed.")
     panel: Panel | None = None
     candidates: list[Candidate] | None = Field(default=None, description="In-sample; best first.")
     tuned: Scores | None = Field(

@@ -3,11 +3,11 @@
 import math
 from datetime import datetime
 from itertools import product
-from typing import TypeVar, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
-    BeforeValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     ValidationError,
@@ -57,10 +57,6 @@ MaxAge = Annotated[
 def _lone(given: object) -> object:
     """A list of one is that one."""
     return given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
-
-
-def as_list(given: T | list[T]) -> list[T]:
-    return given if isinstance(given, list) else [given]
 
 
 def resolves(levels: list[float], k: int) -> bool:
@@ -248,12 +244,12 @@ class ModelSpec(_ForecastFields, DistanceSpec, _RowFields):
         if self.spacing and self.episodes:
             raise ValueError("Give `spacing` or `episodes`, not both.")
         for name in ("horizon", "window", "refit_every", "episodes"):
-            if Span() in as_list(getattr(self, name)):
+            if Span() in (self.horizons if name == "horizon" else [getattr(self, name)]):
                 raise ValueError(f"`{name}` must be longer than zero.")
         period = self.refit_every
         if isinstance(period, Span) and period.months and period.microseconds:
             raise ValueError("`refit_every` must be whole months or a fixed length, not a mix.")
-        targets, horizons = as_list(self.target), as_list(self.horizon)
+        targets, horizons = self.targets, self.horizons
         if len(set(targets)) < len(targets) or len(set(horizons)) < len(horizons):
             raise ValueError("A target or horizon is listed twice; list each once.")
         if len(horizons) > 1 and self.target_timing == "forward":
@@ -261,15 +257,27 @@ class ModelSpec(_ForecastFields, DistanceSpec, _RowFields):
                 "A forward target holds one outcome, so it has one `horizon`; for several, give "
                 "each period's value, with `target_timing` 'trailing'."
             )
-        if (count := len(targets) * len(horizons)) > MAX_OUTCOMES:
+        if (count := max(1, len(targets)) * len(horizons)) > MAX_OUTCOMES:
             raise ValueError(
                 f"A model has at most {MAX_OUTCOMES} outcomes, not {count}; list fewer."
             )
         return self
 
+    @property
+    def targets(self) -> list[str]:
+        """Those that are named."""
+        return (
+            self.target if isinstance(self.target, list) else [self.target] if self.target else []
+        )
+
+    @property
+    def horizons(self) -> list[int | Span]:
+        ahead = self.horizon
+        return ahead if isinstance(ahead, list) else [] if ahead is None else [ahead]
+
     def by_outcome(self) -> list[Self]:
         """A spec for each target and, within it, each horizon."""
-        pairs = product(as_list(self.target), as_list(self.horizon))
+        pairs = product(self.targets or [self.target], self.horizons or [self.horizon])
         return [self.model_copy(update={"target": one, "horizon": ahead}) for one, ahead in pairs]
 
 
@@ -330,7 +338,7 @@ class PredictRequest(Strict):
         None,
         min_length=1,
         max_length=100,
-        description="For `neighbors`: stored, derived or joined columns, as known at each one's time.",
+        description="For `neighbors`: stored, derived or joined columns to list with each.",
     )
     k: Neighbors | None = Field(None, description="Instead of the model's k.")
     version: int | None = Field(None, ge=1, description="Instead of the newest version.")

@@ -68,6 +68,7 @@ class QueryOptions(BaseModel):
     )
     k: int | None = Field(default=None, description="Instead of the model's k.")
     version: int | None = Field(default=None, description="Instead of the newest version.")
+    columns: str | None = Field(default=None, description="For `neighbors`; comma-separated.")
     by_position: bool = Field(
         default=False, description="Take the columns in feature order, whatever their names."
     )

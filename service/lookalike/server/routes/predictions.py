@@ -24,6 +24,7 @@ from lookalike.specs.replies import DEVICE_HEADER, VERSION_HEADER, ModelInfo
 from lookalike.specs.requests import QueryOptions
 from lookalike.specs.validation import parse
 from lookalike.store.datasets import HELD
+from lookalike.tables.table import split_list
 
 router = new_router("/v1/models/{name}", "predictions")
 
@@ -116,7 +117,7 @@ def _encoded(
 
 def _kind(request: PredictRequest, model: ModelInfo) -> Hashable:
     """Equal for lone queries that are read in one batch just as each would be alone; else None."""
-    if request.queries is None or len(request.queries) != 1 or request.entities:
+    if request.queries is None or len(request.queries) != 1 or request.entities or request.columns:
         return None
     if isinstance(request.as_of, list) or request.as_of == "live":
         return None
@@ -165,6 +166,7 @@ def _bulk_question(request: Request, body: bytes) -> Question:
     most = service_of(request).settings.read_limits
     table = tables.read(body, ReadOptions(), request.headers["content-type"], most)
     fields = options.model_dump(exclude={"by_position"})
+    fields["columns"] = split_list(options.columns) or None
     question = Question(parse(PredictRequest, fields), by_position=options.by_position)
     return question.with_rows(table.frame, table.columns)
 
