@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from lookalike import frames
-from lookalike.frames.zones import as_written
+from lookalike.frames.zones import as_written, to_wall
 from lookalike.specs.datasets import ColumnInfo, ReadOptions
 from lookalike.tables import CSV, Table, from_frame, merge, read_times, write
 from tests.tables.samples import load, utc
@@ -92,6 +92,13 @@ def test_midnights_written_in_standard_time_all_year_are_dates():
     table = load(csv(instant(day, ZONES[0]).astimezone(standard) for day in DAYS[60:]), time="t")
     assert [t.date() for t in table.frame["t"]] == DAYS[60:]
     assert table.frame["t"].dt.hour().max() == 0
+
+
+def test_a_large_panels_repeated_times_are_converted_as_a_small_ones():
+    times = pl.Series([*(local(day, ZONES[1]) for day in DAYS), None])
+    assert to_wall(pl.concat([times] * 50), ZONES[0]).equals(
+        pl.concat([to_wall(times, ZONES[0])] * 50)
+    )
 
 
 def test_a_live_last_bar_keeps_its_instant_beside_the_dates():

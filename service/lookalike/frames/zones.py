@@ -5,10 +5,13 @@ import polars as pl
 from lookalike.specs.datasets import ColumnInfo
 
 NAIVE = pl.Datetime("us")
+_MANY = 10_000
 
 
 def to_wall(times: pl.Series, zone: str | None) -> pl.Series:
     """What the zone's clocks showed at these instants."""
+    if times.len() > _MANY and 4 * (distinct := times.unique()).len() < times.len():
+        return times.replace_strict(distinct, to_wall(distinct, zone))  # a panel repeats its times
     return times.dt.convert_time_zone(zone or "UTC").dt.replace_time_zone(None)
 
 

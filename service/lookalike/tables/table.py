@@ -108,7 +108,9 @@ class Cells:
 def sample(times: pl.Series) -> pl.Series:
     """Up to about a thousand of the values, from all over the column and in no regular step."""
     present = times.drop_nulls()
-    return present if present.len() <= _SAMPLE else present.sample(_SAMPLE, seed=0)
+    if present.len() <= _SAMPLE:
+        return present
+    return present.sample(_SAMPLE, with_replacement=True, seed=0)
 
 
 def at_midnight(times: pl.Series) -> pl.Series:

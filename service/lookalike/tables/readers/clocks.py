@@ -79,6 +79,8 @@ def stored_times(column: Column, known_after: Span | None) -> Column:
     if known_after is None:
         if column.wall is None and info.local_zone is None:
             return column
+        if column.wall is not None and at_midnight(column.wall).all():
+            return replace(column, values=column.wall.cast(TIME))
         wall = _wall(column)
         return replace(column, values=wall.cast(TIME).zip_with(at_midnight(wall), column.values))
     if known_after == Span():

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -162,7 +163,7 @@ def checked(table: Table, cells: Cells, like: Table | None = None) -> Table:
 def check_not_far_ahead(times: pl.Series, cells: Cells, stored: pl.Series | None = None) -> None:
     """Refuse a time that leaps into the future: it would be the latest bar for ever after."""
     now, ticks = to_micros(datetime.now(UTC)), times.to_physical()
-    if not (ticks > now + _MIN_LEAP).any():
+    if cast(int, ticks.max() or 0) <= now + _MIN_LEAP:
         return
     every = ticks if stored is None else pl.concat([ticks, stored.to_physical()])
     distinct = every.drop_nulls().unique().sort().to_numpy()
