@@ -1,6 +1,7 @@
 """A model's spec, the requests that a model answers, and its replies."""
 
 import math
+from collections.abc import Sequence
 from datetime import datetime
 from itertools import product
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -277,7 +278,9 @@ class ModelSpec(_ForecastFields, DistanceSpec, _RowFields):
 
     def by_outcome(self) -> list[Self]:
         """A spec for each target and, within it, each horizon."""
-        pairs = product(self.targets or [self.target], self.horizons or [self.horizon])
+        targets: Sequence[str | None] = self.targets
+        horizons: Sequence[int | Span | None] = self.horizons
+        pairs = product(targets or [None], horizons or [None])
         return [self.model_copy(update={"target": one, "horizon": ahead}) for one, ahead in pairs]
 
 
