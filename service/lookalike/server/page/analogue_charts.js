@@ -6,7 +6,7 @@ import { capital, moment } from "./words.js";
 const LOG_ABOVE = 8; // the ratio of highest to lowest price that makes the axis logarithmic
 
 export function historyChart({ spec, target }, { forecast, query, neighbors, history, hindsight }, format, onclick) {
-  const name = spec.states?.price ?? target;
+  const name = spec.states ? (spec.states.price ?? "Compounded") : target;
   const series = (title, { times, levels }, color) => {
     const x = times.map(moment);
     return x.length > 0 && line(title, x, levels, color, 1.1, { customdata: x, hovertemplate: "%{customdata}: %{y:,.6~r}<extra></extra>" });
@@ -54,14 +54,20 @@ export function pathsChart({ offsets, query, neighbors, fan, bars, hindsight }, 
   const holder = chart(traces, {
     hovermode: "x unified",
     xaxis: axis(`${capital(bars.name)}s from the date`, { zeroline: true, zerolinecolor: colors.muted }),
-    yaxis: { tickformat: "~%", hoverformat: "+.2%" },
+    yaxis: { tickformat: "~%", hoverformat: "+.2%", range: padded([fan.low, fan.high, query.path, later, Object.values(range || {})].flat()) },
   });
   return { chart: holder, highlight: (one) => Plotly.restyle(holder, { y: [one?.path ?? []] }, [0]) };
 }
 
+/** One wild episode must not flatten the rest. */
+function padded(values) {
+  const [low, high] = [Math.min(...values), Math.max(...values)];
+  return [low - (high - low) / 4, high + (high - low) / 4];
+}
+
 function rangeBar(x, { low, middle, high }) {
   const error_y = { array: [high - middle], arrayminus: [middle - low], symmetric: false, color: colors.ink, thickness: 2, width: 5 };
-  return dots("Forecast", [x], [middle], { color: colors.ink, size: 7 }, [], { error_y, hoverinfo: "name+y" });
+  return dots("Forecast", [x], [middle], { color: colors.ink, size: 7 }, [], { error_y, showlegend: false, hoverinfo: "name+y" });
 }
 
 export function outcomesChart({ target, task }, { neighbors }) {

@@ -1,6 +1,6 @@
 // Plotly charts in the reports' theme. They are drawn once they are in the document.
 
-import { el, whenShown } from "./dom.js";
+import { el, fill, whenShown } from "./dom.js";
 
 const theme = await (await fetch("static/theme.json")).json();
 
@@ -37,6 +37,22 @@ export function chart(traces, { xaxis, yaxis, ...others }, onclick) {
     if (onclick) holder.on("plotly_click", ({ points }) => onclick(points[0]));
   });
   return holder;
+}
+
+/** A word-sized line of `values`, blue past `split`. Missing ones are skipped. */
+export function sparkline(values, split) {
+  const known = values.filter((value) => value !== null);
+  const [low, high] = [Math.min(...known), Math.max(...known)];
+  const points = values.map((value, at) => (value === null ? "" : `${at},${(high - value) / (high - low || 1)}`));
+  const parts = [[points.slice(0, split + 1), colors.ink], [points.slice(split), colors.blue]];
+  const lines = parts.map(([some, stroke]) => svg("polyline", { points: some.join(" "), stroke }));
+  return svg("svg", { class: "sparkline", viewBox: `0 0 ${values.length - 1} 1`, preserveAspectRatio: "none", "aria-hidden": true }, ...lines);
+}
+
+function svg(tag, attributes, ...children) {
+  const element = fill(document.createElementNS("http://www.w3.org/2000/svg", tag), children);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  return element;
 }
 
 export function releaseCharts(parent) {

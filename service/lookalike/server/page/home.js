@@ -8,9 +8,10 @@ import { same, settingsOf, toTexts } from "./schema.js";
 import { moment, share, subject, whole } from "./words.js";
 
 const POLL_MS = 1000;
+const COLUMNS = ["price", "returns", "high", "low", "volume"].map((name) => `states.${name}`);
 
 export async function homeView() {
-  const [health, settings] = await Promise.all([get("health"), settingsOf("ModelSpec", "dataset", "target", "horizon")]);
+  const [health, settings] = await Promise.all([get("health"), settingsOf("ModelSpec", "dataset", "target", "horizon", ...COLUMNS)]);
   const holder = el("div");
   let shown = null;
   const refresh = async () => {

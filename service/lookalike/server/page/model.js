@@ -4,7 +4,7 @@ import { change, link } from "./address.js";
 import { historyChart, outcomesChart, pathsChart } from "./analogue_charts.js";
 import { analogueTable } from "./analogue_table.js";
 import { get, orAbsent, path, withoutFaulty } from "./api.js";
-import { anchor, button, caution, el, field, heading, input, problem, section, select } from "./dom.js";
+import { anchor, button, caution, el, field, heading, input, note, problem, section, select } from "./dom.js";
 import { entitiesSection } from "./entities.js";
 import { fittingSection, vary } from "./fitting.js";
 import { forecastFigures, rangeOf } from "./forecast.js";
@@ -38,14 +38,15 @@ export async function modelView(place) {
     reason ? problem({ message: `There is no forecast for this date. ${reason}` }) : forecastFigures(model, found, format),
     [found.forecast.caution, found.forecast.note].map((text) => text && caution(text)),
     strip,
+    note(remarks(model, found, dataset).join(" ")),
     charts(model, found, format, found.entities.length > 1 && entitiesSection(place, model, found, format)),
     another,
-    el("footer", {}, [...remarks(model, found, dataset), "The forecast and its analogues use only what was known on the date; what followed is hindsight. Times are UTC."].join(" ")),
+    el("footer", {}, "The forecast and its analogues use only what was known on the date; what followed is hindsight. Times are UTC."),
   ];
 }
 
 function describe(model, found, dataset) {
-  const when = found && `${found.bars.ahead ? `, ${found.bars.ahead}` : ""} from ${moment(found.forecast.time)}`;
+  const when = found && [found.bars.ahead && `, ${found.bars.ahead}`, " from ", el("time", {}, moment(found.forecast.time))];
   return [
     el("strong", {}, subject(model, found?.forecast?.entity), when),
     ` · version ${model.version}`,
@@ -100,8 +101,9 @@ function charts(model, found, format, entities) {
   const onclick = (point) => change({ as_of: point.customdata, entity: found.forecast.entity });
   const history = section("When it looked like this", "Click the chart to go to a date.", historyChart(model, found, format, onclick));
   if (found.neighbors.length === 0) return [history, entities];
-  const next = model.spec.states ? pathsChart(found, model.target === "forward_return" && rangeOf(found.forecast)) : { chart: outcomesChart(model, found), highlight() {} };
-  const explanation = model.spec.states ? "The analogues' prices as they happened, each from its own date." : "The episodes' outcomes.";
+  const range = model.target === "forward_return" && rangeOf(found.forecast);
+  const next = model.spec.states ? pathsChart(found, range) : { chart: outcomesChart(model, found), highlight() {} };
+  const explanation = model.spec.states ? `Each analogue's price, from its own date.${range ? " The bar is the forecast's range." : ""}` : "The episodes' outcomes.";
   return [
     el("div", { className: "pair" }, history, section("What happened next", explanation, next.chart)),
     entities,
