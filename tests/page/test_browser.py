@@ -82,6 +82,9 @@ def test_the_horizon_and_its_words_suit_the_bars(page, step, ahead, unit):
     press(page, "Fit")
     expect(page.locator("h1")).to_have_text("x, volatility")
     expect(page.locator(".figures")).to_contain_text(re.compile(rf"% {unit}\d+% a year"))
+    setting(page, "target").select_option("Direction")
+    press(page, "Fit")
+    expect(page.locator(".figures")).to_contain_text(re.compile(r"the base rate is \d+%"))
 
 
 def test_a_ragged_panel_offers_every_ticker_and_keeps_the_choice(page, live):
@@ -110,6 +113,40 @@ def test_a_ragged_panel_offers_every_ticker_and_keeps_the_choice(page, live):
         enter(page, "As of", typed)
         expect(page.get_by_text(words)).to_be_visible()
         expect(figure(page, "Forecast")).to_be_visible()
+
+
+def test_a_split_is_asked_about_and_then_leaves_no_mark(page, live):
+    clean = bars()
+    split = pl.when(pl.col("Date") >= date(2016, 5, 2)).then(4).otherwise(1)
+    drop(page, {"s.csv": clean.with_columns(pl.col("Close") / split).write_csv()})
+    expect(page.get_by_role("alert")).to_contain_text("2016-05-02")
+    page.get_by_label("Those moves are").select_option("Splits: take them out")
+    expect(figure(page, "Volatility")).to_be_visible()
+    assert live.client.models()[0].spec.states.jumps == "ignore"
+    prices = traces(page, 0)["Close"]["y"]
+    assert prices[-1] == pytest.approx(clean["Close"][-1] / 4)
+    assert prices == pytest.approx((clean["Close"] / 4).to_list(), rel=0.04)
+
+
+def test_one_click_searches_by_shape_and_a_second_file_is_joined(page, live):
+    drop(page, {"bars.csv": bars().write_csv()})
+    for _ in range(2):
+        press(page, "search by chart shape")
+        expect(page.locator("h1")).to_have_text("bars, chart shape")
+        assert traces(page, 1)["This date"]["x"][0] <= -59
+        visit(page, model="bars")
+    assert [one.features for one in live.client.models()][1:] == [["path_60"]]
+
+    months = pl.date_range(date(2014, 1, 1), date(2016, 11, 1), "1mo", eager=True)
+    macro = pl.DataFrame({"Date": months, "Close": range(len(months))}).write_csv().encode()
+    page.get_by_text("Add a second file").click()
+    setting(page, "file").set_input_files({"name": "m.csv", "mimeType": "", "buffer": macro})
+    page.get_by_role("checkbox", name="Close").check()
+    page.get_by_label("Published later by").fill("10d")
+    press(page, "Fit with these")
+    expect(page.locator("h1")).to_have_text("bars, with m")
+    # On 30 November, the latest is October's figure, out ten days after its month.
+    expect(page.locator("tr.query td").last).to_have_text("33published 2016-11-10")
 
 
 def test_uploads_replace_nothing_and_leave_the_view_alone(page, live):

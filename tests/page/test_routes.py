@@ -18,6 +18,7 @@ from tests.bars import STATES, bars
 
 DAY = date(2016, 6, 1)
 OWN_COLUMNS = {"features": ["Close"], "target": "Volume", "horizon": 5, "target_timing": "trailing"}
+OWN_COLUMNS |= {"accumulate": "last"}
 
 
 def panel():
@@ -78,7 +79,8 @@ def test_paths_and_features_are_those_of_each_entitys_own_bars(horizon):
     [
         STATES,
         OWN_COLUMNS,
-        {**OWN_COLUMNS, "states": {"price": "Close"}, "horizon": "3d", "target_timing": "forward"},
+        {**STATES, "features": ["Close"], "target": "Volume", "horizon": "3d"}
+        | {"target_timing": "forward"},
     ],
 )
 def test_only_hindsight_depends_on_later_rows(spec):
@@ -106,7 +108,7 @@ def test_a_departed_entity_shows_its_last_state_and_an_unlisted_one_is_refused()
     model = fitted(panel())
     assert model.analogues(entity="B").forecast.time.date() == bars()["Date"][649]
     for asked in ({"entity": "C"}, {"entity": "B", "as_of": "2015-02-01"}):
-        with pytest.raises(InvalidInputError, match="No state of the entity"):
+        with pytest.raises(InvalidInputError, match="No state of"):
             model.analogues(**asked)
 
 
@@ -120,6 +122,18 @@ def test_clamp_gives_the_first_forecast_for_any_earlier_date(server):
         assert (found.forecast.time.date(), found.hindsight.edge) == (first, "first")
     for day, edge in ((first, None), (days[-1], None), (date(2030, 1, 1), "last")):
         assert find(as_of=day, entity="B", clamp=True).hindsight.edge == edge
+
+
+def test_no_path_crosses_a_hole():
+    rows = pl.concat([bars()[:400], bars()[600:]])
+    found = (
+        Model(states={"price": "Close"}, horizon=30)
+        .fit(rows, time="Date")
+        .analogues(as_of=rows["Date"][440])
+    )
+    assert [change is not None for change in found.query.path] == [
+        -40 <= offset <= 0 for offset in found.offsets
+    ]
 
 
 def test_a_large_k_lists_the_nearest_and_forecasts_from_all(server):
@@ -154,10 +168,10 @@ def test_a_suggestion_gives_the_command_lines_forecast(server, tmp_path, days, v
     assert server.client.upload("b", file, find_keys=True).time == "Date"
     suggestion = server.client.suggestion("b")
     assert (suggestion.states.volume, suggestion.features[-1]) == (volume, last)
-    server.client.fit("b", **suggestion.model_dump(), horizon=5)
+    server.client.fit("b", states=suggestion.states.model_dump(), horizon=5)
     printed = CliRunner().invoke(app, ["forecast", str(file), "--horizon", "5", "--json"]).stdout
     [result] = json.loads(printed)["results"]
-    assert server.client.predict("b")["prediction"][0] == result["prediction"]
+    assert server.client.predict("b")["quantile_0.1"][0] == result["quantiles"]["0.1"]
 
 
 def test_rows_at_a_time(server):

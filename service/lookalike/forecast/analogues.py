@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lookalike.arrays import NEVER, Floats, Ints, Mask
-from lookalike.errors import InvalidInputError, quoted
+from lookalike.arrays import NEVER, Floats, Ints
+from lookalike.features.continuity import CHANGE, HOLE
 from lookalike.features.ranks import percentiles
 from lookalike.forecast import answers
 from lookalike.forecast.baselines import base_rates, mean_targets
@@ -18,36 +18,33 @@ from lookalike.forecast.episodes import nearest_episodes
 from lookalike.forecast.estimators import WeightedNeighbors, quantiles
 from lookalike.forecast.fitting import Fitted
 from lookalike.forecast.neighborhoods import Neighborhoods, find, stored
+from lookalike.forecast.picking import Picked, evenly
 from lookalike.forecast.prediction import chosen
-from lookalike.forecast.queries import latest
 from lookalike.frames.series import as_keys
 from lookalike.report.units import Cadence
 from lookalike.specs.analogues import MAX_ANALOGUES, Analogues, AnaloguesRequest, BarWords, Fan
-from lookalike.specs.times import from_micros, to_micros
+from lookalike.specs.times import from_micros
 
 _HISTORY_POINTS = 2500
-_STEPS_AHEAD = 60  # the most points of a path after its row; it reaches twice as far back
+_STEPS_AHEAD = 60  # the most points of a path after its row; it has twice as many before
 _BARS_AHEAD = 21  # of a path, when the horizon is not a number of bars
 _SAMPLE = 10_000  # the most rows behind a percentile or a fan
-_PROBES = 16
 
 
 def analogues(fitted: Fitted, request: AnaloguesRequest, version: int) -> Analogues:
     """The forecast and neighbours are those of `predict` and `neighbors` for that state."""
     fitted = fitted.by_outcome()[0]
-    k, history, bars = request.k or fitted.k, fitted.history, _Bars(fitted)
-    query = _position(bars, request, k)
+    k, history = request.k or fitted.k, fitted.history
+    picked = Picked.of(fitted, request, k)
+    query, series, bars = np.array([picked.position]), picked.series, _Bars(fitted, picked.position)
     found = find(fitted, stored(fitted, query), k)
     near, [count] = chosen(found, k)
     places = _listed(fitted, near.positions[0, :count], request.episodes)
-    forecast = _forecast(found, k, query, places)
-    listed, now = forecast.pop("neighbors"), int(history.times[query[0]])
+    forecast = _forecast(found, k, picked, places)
+    listed, now = forecast.pop("neighbors"), int(history.times[picked.position])
     own, *theirs = _states(bars, found, np.r_[query, near.positions[0, places]], now)
-    series = bars.of_entity(query[0])
     before, after = series[history.times[series] < now], series[history.times[series] > now]
     known = (history.times if fitted.spec.states else history.known_at)[series] <= now
-    asked = NEVER if request.as_of is None else to_micros(request.as_of)
-    is_past_the_end = now < asked < NEVER and len(after) == 0
     return Analogues.model_validate(
         {
             "version": version,
@@ -56,19 +53,19 @@ def analogues(fitted: Fitted, request: AnaloguesRequest, version: int) -> Analog
             "base_rates": _base_rates(found),
             "features": fitted.summary.features,
             "offsets": bars.offsets.tolist(),
-            "query": own,
+            "query": own | {"published": _published(fitted, picked.position)},
             "neighbors": [one | state for one, state in zip(listed, theirs, strict=True)],
             "fan": _fan(bars, near, count, now),
             "bars": bars.words(np.r_[before, query]),
             "history": bars.thinned(series[known]),
             "previous_time": next(iter(bars.times(before[-1:])), None),
-            "entities": bars.entities_by(max(asked, now)),
+            "entities": bars.entities_by(picked.limit),
             "hindsight": {
                 "target": answers.labels(history, query)[0],
                 "path": _plain(bars.paths(query, NEVER)[0]),
                 "history": bars.thinned(series[~known]),
                 "next_time": next(iter(bars.times(after[:1])), None),
-                "edge": "first" if asked < now else "last" if is_past_the_end else None,
+                "edge": picked.edge,
             },
         }
     )
@@ -79,37 +76,44 @@ class _Bars:
     """Each entity's rows in order of time, by their positions in the model's history."""
 
     fitted: Fitted
+    query: int
 
     @cached_property
     def levels(self) -> Floats:
         table, history, states = self.fitted.table, self.fitted.history, self.fitted.spec.states
-        if states is None:
+        if states is None or history.levels is None:
             return history.targets if history.classes is None else history.targets * np.nan
-        prices = table.frame[table.resolve(states.column)].to_numpy()[history.rows]
-        return np.where(prices > 0, prices, np.nan)
+        if not (states.price and states.jumps == "ignore"):
+            return history.levels
+        # The model adjusts later prices to earlier ones; a chart should end at the quoted price.
+        quoted = table.frame[table.resolve(states.price)][int(history.rows[self.query])]
+        scale = np.nan_to_num(quoted / history.levels[self.query], nan=1.0)
+        return np.where(history.entities == history.entities[self.query], scale, 1) * history.levels
 
     @cached_property
     def offsets(self) -> Ints:
-        spec = self.fitted.spec
+        spec, paths = self.fitted.spec, self.fitted.history.paths
         if spec.states is None:
             return np.empty(0, np.int64)
         ahead = spec.horizon if isinstance(spec.horizon, int) else _BARS_AHEAD
         steps = min(ahead, _STEPS_AHEAD)
-        return np.arange(-2 * steps, steps + 1) * ahead // steps
+        back = max(2 * ahead, 0 if paths is None else int(paths.lengths.max()) - 1)
+        points = min(back, 2 * steps if paths is None else 2 * _STEPS_AHEAD)
+        before = np.arange(-points, 0) * back // points
+        return np.concatenate([before, np.arange(steps + 1) * ahead // steps])
 
     def paths(self, positions: Ints, until: int) -> Floats:
-        """(positions, offsets): each price over its row's, less 1, if it was known by `until`."""
+        """(positions, offsets): each price over its row's, less 1, if it was known by `until`
+        and no hole lies between."""
         history, centres = self.fitted.history, positions[:, None]
         along = self._by_bar.take(history.bars[centres] + self.offsets + 1, mode="clip")
         real = (along >= 0) & (history.entities[along] == history.entities[centres])
+        breaks = history.flaws.bars[np.isin(history.flaws.kinds, (HOLE, CHANGE))]
+        runs = [breaks.searchsorted(history.bars[some], "right") for some in (along, centres)]
+        real &= runs[0] == runs[1]
         with np.errstate(over="ignore"):
             changes = self.levels[along] / self.levels[centres] - 1
         return np.where(real & (history.times[along] <= until), changes, np.nan)
-
-    def of_entity(self, position: int) -> Ints:
-        history = self.fitted.history
-        own = np.flatnonzero(history.entities == history.entities[position])
-        return own[np.argsort(history.bars[own])]
 
     def entities_by(self, time: int) -> list[str]:
         history, names = self.fitted.history, self.fitted.history.entity_names
@@ -128,7 +132,7 @@ class _Bars:
         return list(map(from_micros, self.fitted.history.times[positions].tolist()))
 
     def thinned(self, positions: Ints) -> dict[str, Any]:
-        kept = positions[_evenly(0, len(positions), _HISTORY_POINTS)]
+        kept = positions[evenly(0, len(positions), _HISTORY_POINTS)]
         return {"times": self.times(kept), "levels": _plain(self.levels[kept])}
 
     @cached_property
@@ -140,61 +144,6 @@ class _Bars:
         return positions
 
 
-def _position(bars: _Bars, request: AnaloguesRequest, k: int | None) -> Ints:
-    """The entity's latest state up to `as_of`, or under `clamp` its first with a forecast."""
-    fitted, times = bars.fitted, bars.fitted.history.times
-    if not fitted.timed:
-        raise InvalidInputError(
-            "Analogues are of a date, but the model's dataset has no time column; send queries "
-            "to `neighbors` instead."
-        )
-    series = bars.of_entity(_any_position(fitted, request))
-    limit = NEVER if request.as_of is None else to_micros(request.as_of)
-    query = series[times[series] <= limit][-1:]
-    if request.clamp and not _have_forecasts(fitted, query, k).any():
-        first = _first_forecast(fitted, series, k)
-        if len(query) == 0 or (times[first] > limit).any():
-            return first if len(first) else series[:1]
-    if len(query) == 0:
-        raise _no_state(request.entity)
-    return query
-
-
-def _any_position(fitted: Fitted, request: AnaloguesRequest) -> int:
-    """Of the entity that was asked for, or else of the first that is live at `as_of`."""
-    history, names = fitted.history, fitted.history.entity_names
-    if request.entity is None:
-        start = from_micros(history.times.min())
-        as_of = max(request.as_of, start) if request.clamp and request.as_of else request.as_of
-        return int(latest(fitted, as_of)[0])
-    own = history.entities == (None if names is None else names.index_of(request.entity))
-    if not own.any():
-        raise _no_state(request.entity)
-    return int(own.argmax())
-
-
-def _no_state(entity: str | None) -> InvalidInputError:
-    return InvalidInputError(
-        f"No state of the entity {quoted(entity)} is stored by then; check the spelling, or give a "
-        "later `as_of`."
-    )
-
-
-def _first_forecast(fitted: Fitted, series: Ints, k: int | None) -> Ints:
-    """The position of the first, if any: evenly spaced probes narrow down where they begin."""
-    lo, hi = 0, len(series)
-    while True:
-        probes = _evenly(lo, hi, _PROBES)
-        answered = np.flatnonzero(_have_forecasts(fitted, series[probes], k))[:1]
-        if len(answered) == 0 or answered[0] == 0 or len(probes) == hi - lo:
-            return series[probes[answered]]
-        lo, hi = probes[answered[0] - 1] + 1, probes[answered[0]] + 1
-
-
-def _have_forecasts(fitted: Fitted, positions: Ints, k: int | None) -> Mask:
-    return find(fitted, stored(fitted, positions), k).used(k) > 0
-
-
 def _listed(fitted: Fitted, used: Ints, episodes: int | None) -> Ints:
     """The places of the neighbours to list."""
     if episodes:
@@ -202,11 +151,19 @@ def _listed(fitted: Fitted, used: Ints, episodes: int | None) -> Ints:
     return np.arange(min(len(used), MAX_ANALOGUES))
 
 
-def _forecast(found: Neighborhoods, k: int | None, query: Ints, places: Ints) -> Any:
+def _forecast(found: Neighborhoods, k: int | None, picked: Picked, places: Ints) -> Any:
     """As `predict` replies, with the neighbours at `places` as `neighbors` does."""
-    frame = pl.DataFrame([*answers.row_keys(found.fitted, query), *answers.explained(found, k)])
+    keys = answers.row_keys(found.fitted, np.array([picked.position]))
+    frame = pl.DataFrame([*keys, *answers.explained(found, k)])
     frame = frame.with_columns(pl.Series("neighbors", [frame["neighbors"][0].gather(places)]))
-    return json.loads(answers.Answer(frame, found.device).json())[0]
+    [forecast] = json.loads(answers.Answer(frame, found.device).json())
+    reason = forecast["reason"] and (picked.flaw or forecast["reason"])
+    return forecast | {"reason": reason, "note": picked.note}
+
+
+def _published(fitted: Fitted, position: int) -> dict[str, datetime | None] | None:
+    times = {name: int(some[position]) for name, some in fitted.history.published.items()}
+    return {name: None if at == NEVER else from_micros(at) for name, at in times.items()} or None
 
 
 def _base_rates(found: Neighborhoods) -> dict[str, float] | None:
@@ -218,7 +175,7 @@ def _base_rates(found: Neighborhoods) -> dict[str, float] | None:
 
 def _fan(bars: _Bars, near: WeightedNeighbors, count: int, now: int) -> Fan:
     """Each offset is taken as a query, whose targets are the neighbours' changes by then."""
-    some = _evenly(0, count, _SAMPLE)
+    some = evenly(0, count, _SAMPLE)
     paths = np.ascontiguousarray(bars.paths(near.positions[0, some], now).T)
     if paths.size == 0:
         return Fan(low=[], mean=[], high=[])
@@ -238,7 +195,7 @@ def _states(bars: _Bars, found: Neighborhoods, positions: Ints, now: int) -> lis
     values, levels = stored_values[positions], bars.levels[positions]
     if bars.fitted.spec.states is None:
         levels[0] = np.nan
-    usable = stored_values[_evenly(found.ranges.lo[0], found.ranges.hi[0], _SAMPLE)]
+    usable = stored_values[evenly(found.ranges.lo[0], found.ranges.hi[0], _SAMPLE)]
     fields = {
         "features": values,
         "percentiles": percentiles(usable, values),
@@ -247,11 +204,6 @@ def _states(bars: _Bars, found: Neighborhoods, positions: Ints, now: int) -> lis
     }
     rows = zip(*map(_plain, fields.values()), strict=True)
     return [dict(zip(fields, row, strict=True)) for row in rows]
-
-
-def _evenly(lo: int, hi: int, most: int) -> Ints:
-    """At most that many numbers of the range, both ends among them."""
-    return np.linspace(lo, hi - 1, min(hi - lo, most)).round().astype(np.int64)
 
 
 def _plain(values: Floats) -> list[Any]:

@@ -6,7 +6,9 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from lookalike.specs.models import MAX_NEIGHBORS, Forecast, Label, Neighbor
-from lookalike.specs.times import Moment
+from lookalike.specs.times import AsOfTime
+
+Edge = Literal["first", "last"]
 
 MAX_ANALOGUES = 2000  # listed; the forecast uses all k
 
@@ -14,11 +16,11 @@ MAX_ANALOGUES = 2000  # listed; the forecast uses all k
 class AnaloguesRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    as_of: Moment | None = Field(
+    as_of: AsOfTime | None = Field(
         default=None, description="Take the latest state at or before this time."
     )
     entity: str | None = Field(
-        default=None, description="By default the first one that has a state at that time."
+        default=None, description="By default the first that is live at that time."
     )
     k: int | None = Field(
         default=None, ge=1, le=MAX_NEIGHBORS, description="Instead of the model's k."
@@ -43,7 +45,13 @@ class State(BaseModel):
     percentiles: list[float | None] = Field(
         description="Each feature's place, from 0 to 1, among the rows that the query may use."
     )
-    level: float | None = Field(description="Its price or, without `states`, its numeric target.")
+    published: dict[str, datetime | None] | None = Field(
+        default=None, description="When each of its joined features was published."
+    )
+    level: float | None = Field(
+        description="Its price, adjusted to the query's for any jumps taken out; without `states`, "
+        "its numeric target."
+    )
     path: list[float | None] = Field(
         description="The price's change from this row at each of `offsets`; null where it was "
         "not known at the query's time."
@@ -85,7 +93,7 @@ class Hindsight(BaseModel):
     path: list[float | None]
     history: Levels = Field(description="The entity's rows whose level was not yet known.")
     next_time: datetime | None
-    edge: Literal["first", "last"] | None = Field(
+    edge: Edge | None = Field(
         description="Set if `as_of` lay before the entity's first forecast, or after its last row."
     )
 

@@ -2,7 +2,7 @@
 
 import { current, link } from "./address.js";
 import { path, write } from "./api.js";
-import { anchor, button, el, fill, note, problem, row, section, table } from "./dom.js";
+import { anchor, button, el, fill, note, problem, row, section, table, worded } from "./dom.js";
 import { forecastColumns } from "./forecast.js";
 import { moment, whole } from "./words.js";
 
@@ -38,7 +38,7 @@ const columns = (found, format, results) => [
 
 function draw(holder, results, all, found) {
   const [, valueOf] = all.find(([name]) => name === order.by) ?? all[0];
-  const sorted = results.toSorted((one, other) => compare(valueOf(one), valueOf(other)));
+  const sorted = results.toSorted((one, other) => Boolean(one.reason) - Boolean(other.reason) || compare(valueOf(one), valueOf(other)));
   const head = ([name], at) => {
     const sort = () => {
       order = { by: name, sign: name === order.by ? -order.sign : at < 2 ? 1 : -1 };
@@ -49,15 +49,13 @@ function draw(holder, results, all, found) {
   };
   const line = (one) => {
     const cells = (one.reason ? all.slice(0, 2) : all).map(([, value, shown]) => shown(value(one)));
-    const why = one.reason && el("td", { className: "left muted", colSpan: all.length - 2 }, one.reason);
+    const why = one.reason && el("td", { className: "left muted", colSpan: all.length - 2 }, worded(one.reason));
     return row([cells, why || []], { className: one.entity === found.forecast.entity ? "chosen" : "" });
   };
-  const gone = found.entities.length - results.length;
   fill(
     holder,
     table(all.map(head), sorted.slice(0, MOST_ROWS).map(line), 2),
     results.length > MOST_ROWS && note(`The first ${MOST_ROWS} of ${whole(results.length)}, in this order.`),
-    gone > 0 && note(`Not listed, having ended earlier: ${whole(gone)}. The list at the top has them too.`),
   );
 }
 

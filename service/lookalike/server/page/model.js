@@ -4,7 +4,7 @@ import { change, link } from "./address.js";
 import { historyChart, outcomesChart, pathsChart } from "./analogue_charts.js";
 import { analogueTable } from "./analogue_table.js";
 import { get, orAbsent, path, withoutFaulty } from "./api.js";
-import { anchor, button, caution, el, field, heading, input, note, problem, section, select } from "./dom.js";
+import { anchor, button, caution, el, field, heading, input, note, problem, section, select, worded } from "./dom.js";
 import { entitiesSection } from "./entities.js";
 import { fittingSection, vary } from "./fitting.js";
 import { forecastFigures, rangeOf } from "./forecast.js";
@@ -34,9 +34,9 @@ export async function modelView(place) {
   const { reason } = found.forecast;
   return [
     top,
-    cautions(place, model, found, dataset).map((text) => caution(text)),
+    cautions(place, model, found, dataset).map((text) => caution(worded(text))),
     reason ? problem({ message: `There is no forecast for this date. ${reason}` }) : forecastFigures(model, found, format),
-    [found.forecast.caution, found.forecast.note].map((text) => text && caution(text)),
+    found.forecast.caution && caution(found.forecast.caution),
     strip,
     note(remarks(model, found, dataset).join(" ")),
     charts(model, found, format, found.entities.length > 1 && entitiesSection(place, model, found, format)),
@@ -84,14 +84,16 @@ function cautions({ as_of, k }, { spec, created_at }, { forecast, hindsight }, d
   return [
     hindsight.edge === "first" && `There is no forecast${of} as early as ${as_of}. This is the first, of ${time}.`,
     hindsight.edge === "last" && `The data${of} ends on ${time}, so this is the last forecast.`,
+    hindsight.edge === null && forecast.note,
     new Date(dataset?.updated_at) > new Date(created_at) && "The dataset has changed since this model was fitted. Fit another, below, to use what it holds now.",
     k && Number(k) !== spec.k && "The backtest is of the model's own number of analogues.",
   ].filter(Boolean);
 }
 
-function remarks({ rows, rows_dropped }, { forecast: { ignored_features: ignored } }, dataset) {
+function remarks({ rows, rows_dropped, notes }, { forecast: { ignored_features: ignored } }, dataset) {
   return [
     ...(dataset?.notes ?? []),
+    ...notes,
     rows_dropped > 0 && `${whole(rows_dropped)} of ${whole(rows)} rows lack a feature, so are never analogues.`,
     ignored?.length > 0 && `Ignored, being constant in the history known then: ${ignored.join(", ")}.`,
   ].filter(Boolean);
