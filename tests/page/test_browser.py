@@ -115,6 +115,21 @@ def test_a_ragged_panel_offers_every_ticker_and_keeps_the_choice(page, live):
         expect(figure(page, "Forecast")).to_be_visible()
 
 
+def test_each_of_several_outcomes_has_its_forecast_and_verdict(page, live):
+    rows = pl.concat(bars(400, seed).with_columns(Ticker=pl.lit(f"T{seed}")) for seed in (1, 2))
+    live.client.upload("p", rows, time="Date", entity="Ticker")
+    live.client.fit("p", states={"price": "Close"}, horizon=[1, 5])
+    result = live.client.backtest("p").result.outcomes[1]
+    visit(page, model="p")
+    setting(page, "outcome").select_option("Return, 5")
+    expect(page.locator("header")).to_contain_text("next 5 days")
+    lows = live.client.predict("p").filter(horizon=5)["quantile_0.1"]
+    expect(page.locator(".figures")).to_contain_text(change(lows[0]))
+    for low in lows:
+        expect(page.locator("td", has_text=change(low))).not_to_have_count(0)
+    expect(page.locator(".strip")).to_contain_text(result.verdict.range)
+
+
 def test_a_split_is_asked_about_and_then_leaves_no_mark(page, live):
     clean = bars()
     split = pl.when(pl.col("Date") >= date(2016, 5, 2)).then(4).otherwise(1)

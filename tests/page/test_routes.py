@@ -12,8 +12,11 @@ from typer.testing import CliRunner
 from lookalike import Model
 from lookalike.cli import app
 from lookalike.errors import InvalidInputError
+from lookalike.forecast.analogues import analogues
 from lookalike.peers.demo import SPEC, synthetic_panel
-from lookalike.specs.analogues import Analogues
+from lookalike.specs.analogues import Analogues, AnaloguesRequest
+from lookalike.specs.datasets import ReadOptions
+from lookalike.tables import from_frame
 from tests.bars import STATES, bars
 
 DAY = date(2016, 6, 1)
@@ -122,6 +125,14 @@ def test_clamp_gives_the_first_forecast_for_any_earlier_date(server):
         assert (found.forecast.time.date(), found.hindsight.edge) == (first, "first")
     for day, edge in ((first, None), (days[-1], None), (date(2030, 1, 1), "last")):
         assert find(as_of=day, entity="B", clamp=True).hindsight.edge == edge
+
+
+def test_a_version_that_lacks_newer_rows_gives_no_analogues_as_of_them():
+    model = Model(**STATES).fit(bars()[:600], time="Date")
+    asked = AnaloguesRequest(as_of=bars()["Date"][-1], clamp=True)
+    found = analogues(model._state.fitted, asked, 1, from_frame(bars(), ReadOptions(time="Date")))
+    assert (found.forecast.prediction, found.neighbors) == (None, [])
+    assert "refit" in found.forecast.reason
 
 
 def test_no_path_crosses_a_hole():

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from lookalike.arrays import NEVER, Floats, Ints
+from lookalike.errors import InvalidInputError
 from lookalike.features.continuity import CHANGE, HOLE
 from lookalike.features.ranks import percentiles
 from lookalike.forecast import answers
@@ -24,6 +25,7 @@ from lookalike.frames.series import as_keys
 from lookalike.report.units import Cadence
 from lookalike.specs.analogues import MAX_ANALOGUES, Analogues, AnaloguesRequest, BarWords, Fan
 from lookalike.specs.times import from_micros
+from lookalike.tables import Table
 
 _HISTORY_POINTS = 2500
 _STEPS_AHEAD = 60  # the most points of a path after its row; it has twice as many before
@@ -31,13 +33,21 @@ _BARS_AHEAD = 21  # of a path, when the horizon is not a number of bars
 _SAMPLE = 10_000  # the most rows behind a percentile or a fan
 
 
-def analogues(fitted: Fitted, request: AnaloguesRequest, version: int) -> Analogues:
-    """The forecast and neighbours are those of `predict` and `neighbors` for that state."""
-    fitted = fitted.by_outcome()[0]
+def analogues(
+    fitted: Fitted, request: AnaloguesRequest, version: int, current: Table | None = None
+) -> Analogues:
+    """The forecast and neighbours are those of `predict` and `neighbors` for that state.
+
+    `current` is the dataset as it is now, unless a version was named.
+    """
+    fitted = _outcome(fitted, request.outcome)
     k, history = request.k or fitted.k, fitted.history
-    picked = Picked.of(fitted, request, k)
+    picked = Picked.of(fitted, request, k, current)
     query, series, bars = np.array([picked.position]), picked.series, _Bars(fitted, picked.position)
-    found = find(fitted, stored(fitted, query), k)
+    batch = stored(fitted, query)
+    if picked.stale:
+        batch.as_of[:] = history.clock.times[0] - 1  # when nothing was usable
+    found = find(fitted, batch, k)
     near, [count] = chosen(found, k)
     places = _listed(fitted, near.positions[0, :count], request.episodes)
     forecast = _forecast(found, k, picked, places)
@@ -144,6 +154,13 @@ class _Bars:
         return positions
 
 
+def _outcome(fitted: Fitted, number: int) -> Fitted:
+    outcomes = fitted.by_outcome()
+    if number >= len(outcomes):
+        raise InvalidInputError(f"`outcome` counts from 0, and the model has {len(outcomes)}.")
+    return outcomes[number]
+
+
 def _listed(fitted: Fitted, used: Ints, episodes: int | None) -> Ints:
     """The places of the neighbours to list."""
     if episodes:
@@ -157,7 +174,7 @@ def _forecast(found: Neighborhoods, k: int | None, picked: Picked, places: Ints)
     frame = pl.DataFrame([*keys, *answers.explained(found, k)])
     frame = frame.with_columns(pl.Series("neighbors", [frame["neighbors"][0].gather(places)]))
     [forecast] = json.loads(answers.Answer(frame, found.device).json())
-    reason = forecast["reason"] and (picked.flaw or forecast["reason"])
+    reason = forecast["reason"] and (picked.stale or picked.flaw or forecast["reason"])
     return forecast | {"reason": reason, "note": picked.note}
 
 

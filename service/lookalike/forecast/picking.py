@@ -1,6 +1,6 @@
 """The one stored state that a request for analogues means."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from lookalike.forecast.latest import LatestStates
 from lookalike.forecast.neighborhoods import find, stored
 from lookalike.specs.analogues import AnaloguesRequest, Edge
 from lookalike.specs.times import from_micros
+from lookalike.tables import Table
 
 _PROBES = 16
 
@@ -27,9 +28,12 @@ class Picked:
     edge: Edge | None
     note: str | None
     flaw: str | None  # the bar that costs it a feature
+    stale: str | None  # why a version that lacks newer rows gives no forecast
 
     @classmethod
-    def of(cls, fitted: Fitted, request: AnaloguesRequest, k: int | None) -> Self:
+    def of(
+        cls, fitted: Fitted, request: AnaloguesRequest, k: int | None, current: Table | None
+    ) -> Self:
         if not fitted.timed:
             raise InvalidInputError(
                 "Analogues are of a date, but the model's dataset has no time column; send "
@@ -45,7 +49,9 @@ class Picked:
         is_past = history.times[series[-1]] < limit < NEVER
         edge: Edge | None = "first" if later is not None else "last" if is_past else None
         [position], [flaw] = state.positions.tolist(), state.spoiled(fitted)
-        return cls(position, series, max(limit, state.limit), edge, state.note, flaw)
+        # An entity that is no longer live is shown as of its last row.
+        [stale] = replace(state, live=np.ones(1, np.bool_)).withheld(fitted, current)
+        return cls(position, series, max(limit, state.limit), edge, state.note, flaw, stale)
 
 
 def _any_position(fitted: Fitted, request: AnaloguesRequest, limit: int) -> int:

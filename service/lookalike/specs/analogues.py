@@ -26,6 +26,7 @@ class AnaloguesRequest(BaseModel):
         default=None, ge=1, le=MAX_NEIGHBORS, description="Instead of the model's k."
     )
     version: int | None = Field(default=None, ge=1, description="Instead of the newest version.")
+    outcome: int = Field(default=0, ge=0, description="Its place among the model's `outcomes`.")
     episodes: int | None = Field(
         default=None,
         ge=1,

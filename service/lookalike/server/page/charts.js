@@ -43,10 +43,10 @@ export function chart(traces, { xaxis, yaxis, ...others }, onclick) {
 export function sparkline(values, split) {
   const known = values.filter((value) => value !== null);
   const [low, high] = [Math.min(...known), Math.max(...known)];
-  const points = values.map((value, at) => (value === null ? "" : `${at},${(high - value) / (high - low || 1)}`));
+  const points = values.map((value, at) => (value === null ? "" : `${at},${(20 * (high - value)) / (high - low || 1)}`));
   const parts = [[points.slice(0, split + 1), colors.ink], [points.slice(split), colors.blue]];
   const lines = parts.map(([some, stroke]) => svg("polyline", { points: some.join(" "), stroke }));
-  return svg("svg", { class: "sparkline", viewBox: `0 0 ${values.length - 1} 1`, preserveAspectRatio: "none", "aria-hidden": true }, ...lines);
+  return svg("svg", { class: "sparkline", viewBox: `0 0 ${values.length - 1} 20`, preserveAspectRatio: "none", "aria-hidden": true }, ...lines);
 }
 
 function svg(tag, attributes, ...children) {

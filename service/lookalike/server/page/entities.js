@@ -16,17 +16,15 @@ let kept = {};
 export function entitiesSection({ as_of, k }, model, found, format) {
   const holder = el("div", {}, note("Forecasting…"));
   const request = { as_of: found.hindsight.edge === "first" ? found.forecast.time : as_of || null, k: k ? Number(k) : null, version: model.version };
-  forecasts(model, request).then(
-    ({ results }) => draw(holder, results, columns(found, format, results), found),
-    (error) => fill(holder, problem(error)),
-  );
+  const show = (results) => draw(holder, results, columns(found, format, results), found);
+  forecasts(model, request).then(show, (error) => fill(holder, problem(error)));
   return section("Every entity", "Each at its own latest bar. Click a heading to sort, or a name for its analogues.", holder);
 }
 
-async function forecasts({ name, created_at }, request) {
+async function forecasts({ name, created_at, outcomes, outcome }, request) {
   const key = JSON.stringify([name, created_at, request]);
   if (kept.key !== key) kept = { key, reply: await write("POST", path`v1/models/${name}/predict`, request) };
-  return kept.reply;
+  return kept.reply.results.filter((_, at) => at % (outcomes.length || 1) === outcome);
 }
 
 /** Each is [heading, a forecast's value to sort by, how to show that value]. */

@@ -51,7 +51,7 @@ const minute = (time) => moment(`${time.slice(0, 16)}:00Z`);
 function modelRow(model, settings, remover) {
   const { name, dataset, spec, rows_used, version } = model;
   const text = Object.entries(toTexts(settings, spec)).map((pair) => pair.join(": ")).join("; ");
-  const cells = [dataset, subject(model), el("td", { className: "clipped", title: text }, text), `${spec.horizon ?? ""}`, whole(rows_used), version];
+  const cells = [dataset, subject(model), el("td", { className: "clipped", title: text }, text), [spec.horizon].flat().join(", "), whole(rows_used), version];
   return row([anchor(link({ model: name }), name), cells, remover("models", name, `the model ${name}`)]);
 }
 

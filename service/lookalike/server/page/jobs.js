@@ -29,7 +29,8 @@ export async function bestJob(since, isOwn) {
 
 /**
  * A strip that follows `job`, if there is one, for as long as it is in the document.
- * `offer` is {title, text, label, fields, start}, shown without a result; `onChange` is told when a job starts or ends.
+ * `offer` is {title, text, label, fields, start}, shown without a result, and may name which `outcome` to judge.
+ * `onChange` is told when a job starts or ends.
  */
 export function jobStrip(job, offer, onChange = () => {}) {
   const strip = el("section", { ariaLive: "polite" });
@@ -41,7 +42,8 @@ export function jobStrip(job, offer, onChange = () => {}) {
   };
   const starter = () => form(start, offer.label, offer.fields);
   const follow = (now) => {
-    if (now?.result) return show(now.result.verdict.skill ? "skill" : "", verdict(now), isPartial(now) && starter());
+    const result = now?.result?.outcomes?.[offer.outcome] ?? now?.result;
+    if (result) return show(result.verdict.skill ? "skill" : "", verdict(now.id, result), isPartial(now) && starter());
     if (!isActive(now)) return show("untested", invitation(now, offer), starter());
     // Redrawing the whole strip would take the button from under a click.
     show("untested", progress(now));
@@ -59,7 +61,7 @@ export function jobStrip(job, offer, onChange = () => {}) {
   return strip;
 }
 
-function verdict({ id, result }) {
+function verdict(id, result) {
   const { headline, findings, range } = result.verdict;
   const text = `Out of sample, ${moment(result.start)} to ${moment(result.end)}. ${findings[0] ?? ""}`;
   return [el("div", {}, range && el("h2", {}, range), el("h2", {}, headline), note(text)), anchor(link({ report: id }), "Open the report", "button")];

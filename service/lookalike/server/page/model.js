@@ -12,15 +12,17 @@ import { folded, form, submit } from "./forms.js";
 import { bestJob, jobStrip, startBacktest } from "./jobs.js";
 import { joinSection } from "./joining.js";
 import { settingsOf, toRequest } from "./schema.js";
-import { formatOf, label, moment, subject, tenths, whole } from "./words.js";
+import { formatOf, label, moment, subject, TARGETS, tenths, whole } from "./words.js";
 
 const EPISODES = 30;
 const SHAPE = "path_60";
 
 export async function modelView(place) {
   const { model: name, version, as_of, entity, k } = place;
-  const model = await get(version ? path`v1/models/${name}/versions/${version}` : path`v1/models/${name}`);
-  const find = (asked) => get(path`v1/models/${name}/analogues`, { ...asked, version: model.version, episodes: EPISODES, clamp: true });
+  const stored = await get(version ? path`v1/models/${name}/versions/${version}` : path`v1/models/${name}`);
+  const outcome = place.outcome in stored.outcomes ? Number(place.outcome) : 0;
+  const model = { ...stored, ...stored.outcomes[outcome], outcome };
+  const find = (asked) => get(path`v1/models/${name}/analogues`, { ...asked, version: model.version, outcome, episodes: EPISODES, clamp: true });
   const [{ reply: found, error }, dataset, strip] = await Promise.all([
     withoutFaulty(find, { as_of, k, entity }),
     get(path`v1/datasets/${model.dataset}`).catch(orAbsent),
@@ -49,13 +51,14 @@ function describe(model, found, dataset) {
   const when = found && [found.bars.ahead && `, ${found.bars.ahead}`, " from ", el("time", {}, moment(found.forecast.time))];
   return [
     el("strong", {}, subject(model, found?.forecast?.entity), when),
+    model.features.includes(SHAPE) && " · by the last 60 bars' shape",
     ` · version ${model.version}`,
     dataset && others(model, dataset).map((one) => one && [" · ", one]),
   ];
 }
 
 function others(model, { name, entity }) {
-  const byShape = () => vary(model, { features: [SHAPE], feature_weights: null }, "chart shape").catch((error) => alert(error.message));
+  const byShape = () => vary(model, { features: [SHAPE], feature_weights: null, joins: null, lags: null }, "chart shape").catch((error) => alert(error.message));
   return [
     model.spec.states && !model.features.includes(SHAPE) && button("search by chart shape", byShape, { className: "link" }),
     button("settings", () => document.querySelector("#horizon").closest("section").scrollIntoView(), { className: "link" }),
@@ -65,19 +68,22 @@ function others(model, { name, entity }) {
 }
 
 /** They keep what was typed: an empty date is each entity's own latest. */
-function controls(place, { spec }, found, isShown) {
+function controls(place, { spec, outcomes, outcome }, found, isShown) {
   const entity = found?.forecast.entity;
   const step = (id, time, title, sign) =>
     button(sign, () => change({ as_of: moment(time), entity }), { id, title, ariaLabel: title, disabled: !(isShown && time) });
   return form(
     (texts) => change({ entity: null, ...texts }),
     "Show",
+    outcomes.length > 0 && field("Outcome", select({ id: "outcome", name: "outcome", onchange: submit }, outcomes.map(outcomeOption), outcome)),
     entity != null && field("Entity", select({ id: "entity", name: "entity", onchange: submit }, found.entities, entity)),
     field("As of (UTC)", input("as_of", place.as_of, "Latest")),
     el("span", { className: "steps" }, step("back", found?.previous_time, "Previous bar", "‹"), step("on", found?.hindsight.next_time, "Next bar", "›")),
     (place.k || spec.k) && field("Analogues", el("input", { id: "neighbors", name: "k", value: place.k ?? "", placeholder: spec.k ?? "", inputMode: "numeric" })),
   );
 }
+
+const outcomeOption = ({ target, horizon }, at) => [at, [TARGETS[target] ?? target, horizon].filter(Boolean).join(", ")];
 
 function cautions({ as_of, k }, { spec, created_at }, { forecast, hindsight }, dataset) {
   const [time, of] = [moment(forecast.time), forecast.entity ? ` of ${forecast.entity}` : ""];
@@ -111,18 +117,19 @@ function charts(model, found, format, entities) {
     entities,
     section(
       "The nearest distinct episodes",
-      `Out of ${whole(found.forecast.k_used)} analogues, which overlap so as to count as ${tenths(found.forecast.effective_k)}. Blue is low and orange is high, by percentile of the history known on the date.`,
+      `Out of ${whole(found.forecast.k_used)} analogues, which overlap so as to count as ${tenths(found.forecast.effective_k)}. Features are tinted by percentile: blue is low, orange high.`,
       analogueTable(model, found, format, next.highlight),
     ),
   ];
 }
 
-async function backtestStrip({ name, version, created_at }) {
+async function backtestStrip({ name, version, created_at, outcome }) {
   const [job, settings] = await Promise.all([bestJob(created_at, (one) => one.model === name && one.version === version), settingsOf("BacktestRequest")]);
   return jobStrip(job, {
     title: "Not tested yet: a close analogue is not evidence of skill",
     text: "A backtest forecasts every past date from what was known then, and compares the errors with simple benchmarks.",
     label: "Run a backtest",
+    outcome,
     fields: folded("Its settings", settings),
     start: (texts) => startBacktest(name, version, toRequest(settings, texts)),
   });
