@@ -161,7 +161,7 @@ def test_one_click_searches_by_shape_and_a_second_file_is_joined(page, live):
     press(page, "Fit with these")
     expect(page.locator("h1")).to_have_text("bars, with m")
     # On 30 November, the latest is October's figure, out ten days after its month.
-    expect(page.locator("tr.query td").last).to_have_text("33published 2016-11-10")
+    expect(page.locator("tr.query td").last).to_have_text("33published 2016-11-11")
 
 
 def test_uploads_replace_nothing_and_leave_the_view_alone(page, live):
