@@ -27,9 +27,9 @@ from lookalike.features.joins import join, joined_names
 from lookalike.features.prices import Levels
 from lookalike.features.returns import check_losses, unit_of
 from lookalike.features.timeline import Timeline, take
-from lookalike.forecast import trailing
+from lookalike.forecast import checks, trailing
 from lookalike.forecast.units import Scaled
-from lookalike.runtime import threads
+from lookalike.runtime import cancellation, threads
 from lookalike.specs.models import Horizon, Method, ModelSpec, ReturnsUnit
 from lookalike.specs.times import Span
 from lookalike.tables import Table
@@ -37,7 +37,6 @@ from lookalike.tables.spans import shift
 from lookalike.tables.table import TIME, describe_key, find
 
 _FIRST_TIMES = 8  # tell the bars' length, long before any forecast
-_NEED_TIME = ("states", "label_time", "horizon", "target_timing", "lags", "embargo", "window")
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,11 +100,19 @@ class Columns:
         return self.spec.horizon
 
     def __post_init__(self) -> None:
+        spec = self.spec
         if self.table.time is None:
-            self._check_untimed()
-        else:
-            self._check_timing()
-            self._check_no_outcome_is_read()
+            checks.untimed(spec, self.method)
+            return
+        target = self.target_name
+        checks.label_timing(spec, target, self._is_forward(target), target in self.published)
+        later = set(filter(self._is_forward, self.feature_names))
+        later |= {target} if spec.target_timing != "trailing" else set()
+        lags = {name: self._lags.get(name, 0) for name in self.feature_names if name in later}
+        later |= {self._resolve(spec.label_time)} if spec.label_time else set()
+        checks.no_outcome_is_read(
+            spec, lags, self.within_name if self.within_name in later else None
+        )
 
     @property
     def method(self) -> Method:
@@ -189,6 +196,7 @@ class Columns:
         serve as they are."""
 
         def one(name: str) -> pl.Series:
+            cancellation.check()
             if not (self._derived(name) or name in self._lags):
                 column = self.table.frame[name]
                 if column.dtype == pl.Float64:
@@ -347,63 +355,6 @@ class Columns:
     @cached_property
     def _lags(self) -> dict[str, int | Span]:
         return by_feature(self.spec.lags, self.feature_names, "`lags`")
-
-    def _check_untimed(self) -> None:
-        spec = self.spec
-        given = [
-            name
-            for name in (*_NEED_TIME, "spacing", "episodes", "accumulate")
-            if getattr(spec, name)
-        ]
-        given += ["refit_every"] * (spec.refit_every != "auto")
-        given += ["method"] * (self.method != "plain")
-        if given:
-            raise InvalidInputError(
-                f"`{given[0]}` needs a dataset with a time column; remove it, or create the "
-                "dataset with `time`."
-            )
-
-    def _check_timing(self) -> None:
-        spec, forward = self.spec, self._is_forward(self.target_name)
-        if spec.horizon is None and spec.label_time is None:
-            raise InvalidInputError(
-                "A model on a timed dataset must say when each label was known; give `horizon` "
-                "(a number of rows such as 21, or a span such as '30d') or `label_time`."
-            )
-        if spec.target_timing == "trailing" and (forward or spec.horizon is None):
-            raise InvalidInputError(
-                "`target_timing` 'trailing' needs `horizon` and a target that describes its own "
-                "row's period; remove it."
-            )
-        if spec.accumulate and spec.target_timing != "trailing":
-            raise InvalidInputError("`accumulate` needs `target_timing` 'trailing'; remove it.")
-        if self.target_name in self.published:
-            raise InvalidInputError(
-                f"The target {quoted(self.target_name)} is a joined column, which repeats until "
-                "its next release; fit on the dataset that holds it, and join the others."
-            )
-        if spec.horizon is not None and spec.target_timing is None and not forward:
-            raise InvalidInputError(
-                f"With `horizon`, give `target_timing`: 'forward' if {quoted(self.target_name)} "
-                "already holds the later outcome, 'trailing' if it describes its own row's period."
-            )
-
-    def _check_no_outcome_is_read(self) -> None:
-        horizon, trails = self.spec.horizon, self.spec.target_timing == "trailing"
-        for name in self.feature_names:
-            later = self._is_forward(name) or (name == self.target_name and not trails)
-            lag = self._lags.get(name, 0)
-            if later and not (isinstance(horizon, int) and isinstance(lag, int) and lag >= horizon):
-                raise InvalidInputError(
-                    f"The feature {quoted(name)} is a later outcome, so it would look ahead; "
-                    "remove it, or give `horizon` in rows and lag it by at least as many."
-                )
-        outcomes = [None if trails else self.target_name, self.spec.label_time]
-        if self.within_name in [self._resolve(name) for name in outcomes if name]:
-            raise InvalidInputError(
-                f"`within` {quoted(self.within_name)} is known only with the label, so it would "
-                "look ahead; name a column known at the row's time."
-            )
 
     def _is_forward(self, name: str) -> bool:
         return self._derived(name) and name in states.TARGETS

@@ -19,6 +19,7 @@ from lookalike.forecast.periods import Periods
 from lookalike.forecast.schedule import Schedule
 from lookalike.report import settings
 from lookalike.report.units import Cadence
+from lookalike.runtime import memory
 from lookalike.runtime.cache import Cache
 from lookalike.search import Backend, Index
 from lookalike.specs.distance import DistanceFields
@@ -132,6 +133,9 @@ def fit(
     _check_table(table, spec, cutoff)
     columns = Columns.of(table, spec, joined or {}, to_micros(cutoff) if cutoff else NEVER)
     features, fills = columns.feature_names, spec.missing == "median"
+    rows, outcomes = table.frame.height, max(1, len(spec.targets)) * max(1, len(spec.horizons))
+    what = f"a fit of {len(features):,} features on {rows:,} rows"
+    memory.reserve(what, rows * (160 + 20 * len(features) + 40 * outcomes))  # measured at its peak
     distance = Distance.of(spec, features, fills)
     history = arrange(columns)
     _check_history(history, spec)
@@ -163,6 +167,7 @@ def fit(
         live_rows=schedule.live[1] - schedule.live[0],
         cutoffs=schedule.count_cutoffs(),
         ignored_features=list(compress(features, distance.ignored(live)[0])),
+        joined_features=[name for name in features if name in history.published],
         notes=_notes(columns, history),
     )
     cadence = Cadence.of(*columns.table.frame[table.key]) if table.time else Cadence()
@@ -186,6 +191,7 @@ def fit(
         cache=cache,
     )
     fitted.check_k(k)
+    memory.release(what)
     return fitted
 
 

@@ -127,6 +127,7 @@ class UploadKeywords(ReadKeywords, total=False):
 
 class AppendKeywords(ReadKeywords, total=False):
     overwrite: bool
+    add_columns: bool
 
 
 class SelectionKeywords(TypedDict, total=False):

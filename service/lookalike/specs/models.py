@@ -371,6 +371,7 @@ class FitSummary(BaseModel):
     live_rows: int = Field(description="The rows of the live fold.")
     cutoffs: int = Field(description="How many cutoffs the stored history has.")
     ignored_features: list[str] = Field(description="Features that are constant in the live fold.")
+    joined_features: list[str] = Field([], description="Those that come from joined datasets.")
     notes: list[str] = Field([], description="What was left out, changed or assumed, in words.")
     settings: dict[str, str] = Field({}, description="What each setting did, in a sentence.")
 
