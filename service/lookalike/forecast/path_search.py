@@ -11,7 +11,7 @@ from lookalike.features.groups import Pool
 from lookalike.features.paths import Paths
 from lookalike.forecast.fitting import Fitted
 from lookalike.forecast.folds import FoldQueries
-from lookalike.runtime import threads
+from lookalike.runtime import memory, threads
 from lookalike.runtime.jit import kernel
 from lookalike.search import Index, Neighbors
 
@@ -37,11 +37,12 @@ class PathPool:
         queries, scales = np.hstack([asked.paths, values[:, self._others]]), self._scales(scales)
         lo, hi = self.pool.layout.ranges(asked.lo, asked.hi, asked.groups)
         found = None
-        for start, index in self._blocks(int(lo.min()), int(hi.max()), len(queries) * k):
-            first, last = (np.clip(end - start, 0, len(index.rows)) for end in (lo, hi))
-            part = index.search(queries, k, first, last, scales, scale_ids)
-            part.rows[part.rows >= 0] += start
-            found = part if found is None else _merged(found, part)
+        with memory.reserved("the paths' index", 12 * min(self._cells, _MAX_BLOCK_CELLS)):
+            for start, index in self._blocks(int(lo.min()), int(hi.max()), len(queries) * k):
+                first, last = (np.clip(end - start, 0, len(index.rows)) for end in (lo, hi))
+                part = index.search(queries, k, first, last, scales, scale_ids)
+                part.rows[part.rows >= 0] += start
+                found = part if found is None else _merged(found, part)
         assert found is not None
         positions = self.pool.layout.positions(found.rows)
         return Neighbors(positions, found.distances, found.counts, found.device)
@@ -49,6 +50,10 @@ class PathPool:
     @cached_property
     def _others(self) -> Ints:
         return np.delete(np.arange(self.pool.index.rows.shape[1]), list(self.paths.windows))
+
+    @property
+    def _cells(self) -> int:
+        return len(self.pool.index.rows) * (self.paths.width + len(self._others))
 
     def _scales(self, scales: Floats) -> Floats:
         """A path's gaps count as those of one standardised feature do."""
@@ -61,7 +66,7 @@ class PathPool:
     def _blocks(self, first: int, last: int, neighbors: int) -> Iterator[tuple[int, Index]]:
         """Indexes that cover these rows, with where each starts. Each overwrites the last."""
         count, width = len(self.pool.index.rows), self.paths.width + len(self._others)
-        if count * width <= _MAX_BLOCK_CELLS:
+        if self._cells <= _MAX_BLOCK_CELLS:
             key = (self.fitted.token, "paths", self.fold, self.pool.layout.start, count)
             yield 0, self.fitted.cache.get(key, lambda: self._index(0, np.empty((count, width))))
             return
