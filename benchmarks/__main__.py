@@ -29,6 +29,7 @@ SECTIONS = {
     "backtest": "backtest:results",
     "python": "python:results",
     "nightly": "nightly:results",
+    "outcomes": "outcomes:results",
     "joins": "joins:results",
     "memory": "service:memory",
     "commands": "service:commands",

@@ -77,9 +77,9 @@ def best_peer(rows, queries, k, manhattan=False):
     """The quickest peer's name and time. One that a trial puts far behind is not run in full."""
     peers = suited(rows.shape[1], manhattan)
     guesses = {name: guess(name, rows, queries, k, manhattan) for name in peers}
-    close = [name for name in peers if guesses[name] < 1.7 * min(guesses.values())]
+    close = [name for name in peers if guesses[name] < 1.5 * min(guesses.values())]
     searches = {name: partial(peers[name](rows, manhattan), queries, k) for name in close}
-    times = {name: timed(search, 0.7, warm=False)[0] for name, search in searches.items()}
+    times = {name: timed(search, 0.3, warm=False)[0] for name, search in searches.items()}
     return min(times.items(), key=lambda each: each[1])
 
 

@@ -55,6 +55,6 @@ def settled(search, calls=30):
     spent = 0.0
     for call in range(calls):
         spent += once(search)
-        if spent > 1 and call >= 3:
+        if spent > 0.5 and call >= 3:
             break
-    return timed(search)
+    return timed(search, 0.3)
