@@ -7,7 +7,6 @@ import numpy as np
 
 from lookalike.arrays import Floats, Ints
 from lookalike.runtime import threads
-from lookalike.runtime.jit import kernel
 
 
 class Queries(NamedTuple):
@@ -63,20 +62,3 @@ def narrow(lo: Ints, hi: Ints, part: int, parts: int) -> tuple[Ints, Ints]:
     first, last = int(lo.min()), int(hi.max())
     start, stop = (first + (last - first) * i // parts for i in (part, part + 1))
     return np.minimum(np.maximum(lo, start), stop), np.minimum(np.maximum(hi, start), stop)
-
-
-@kernel
-def tile_up(groups: Ints, lo: Ints, hi: Ints, size: int) -> Ints:
-    """Cut each group of adjacent queries into tiles of at most `size`.
-
-    A tile is: its first query, its end, its least lo, greatest hi, greatest lo and least hi.
-    """
-    plan, t = np.empty((len(groups), 6), np.int64), -1
-    for q in range(len(groups)):
-        if q == 0 or groups[q] != groups[q - 1] or q - plan[t, 0] == size:
-            t += 1
-            plan[t, 0], plan[t, 2], plan[t, 3], plan[t, 4], plan[t, 5] = q, lo[q], 0, 0, hi[q]
-        plan[t, 1] = q + 1
-        plan[t, 2], plan[t, 3] = min(plan[t, 2], lo[q]), max(plan[t, 3], hi[q])
-        plan[t, 4], plan[t, 5] = max(plan[t, 4], lo[q]), min(plan[t, 5], hi[q])
-    return plan[: t + 1]

@@ -6,7 +6,8 @@ threads. The best rows lie in the best groups, which are then scored again.
 
     vectors   float32 (queries, 2 * WIDTH)   the point, then the weights
     queries   int32 (queries, 4)             lo, hi, its tile's least lo, the bits of its size
-    tiles     int32 (tiles, 6)               as `tile_up` gives them
+    tiles     int32 (tiles, 6)               first query, end, least lo, greatest hi,
+                                             greatest lo, least hi
 """
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator, no-untyped-call"

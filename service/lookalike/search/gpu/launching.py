@@ -13,7 +13,6 @@ from lookalike.search.gpu import device_memory
 from lookalike.search.gpu.compiling import LANES, Kernels, Shape
 from lookalike.search.gpu.kernels import QUERY_FIELDS, TILE_FIELDS
 from lookalike.search.metric import Norm
-from lookalike.search.queries import tile_up
 from lookalike.search.space import Batch, Rounding, Singles, float32_rounding
 
 _UNSHARED_COST = 1.5  # Of a tile whose queries bring their own weights, beside a shared one.
@@ -32,7 +31,7 @@ def shape_for(usual: Shape, batch: Batch, count: int) -> Shape:
 
 def _tiles(shape: Shape, batch: Batch) -> Ints:
     groups = batch.groups if shape.shared else np.zeros_like(batch.groups)
-    return tile_up(groups, batch.lo, batch.hi, shape.queries)
+    return _tile_up(groups, batch.lo, batch.hi, shape.queries)
 
 
 @dataclass(frozen=True)
@@ -109,6 +108,20 @@ def _upload(
     _write_queries(*asked, tiles, vectors, host[sizes[0] : cut].reshape(padded, -1))
     there = staged.to(device, non_blocking=True).split_with_sizes(sizes)
     return there[0].view(torch.float32), there[1], there[2]
+
+
+@kernel
+def _tile_up(groups: Ints, lo: Ints, hi: Ints, size: int) -> Ints:
+    """Cut each group of adjacent queries into tiles of at most `size`, as the kernels' `tiles`."""
+    plan, t = np.empty((len(groups), 6), np.int64), -1
+    for q in range(len(groups)):
+        if q == 0 or groups[q] != groups[q - 1] or q - plan[t, 0] == size:
+            t += 1
+            plan[t, 0], plan[t, 2], plan[t, 3], plan[t, 4], plan[t, 5] = q, lo[q], 0, 0, hi[q]
+        plan[t, 1] = q + 1
+        plan[t, 2], plan[t, 3] = min(plan[t, 2], lo[q]), max(plan[t, 3], hi[q])
+        plan[t, 4], plan[t, 5] = max(plan[t, 4], lo[q]), min(plan[t, 5], hi[q])
+    return plan[: t + 1]
 
 
 @kernel
