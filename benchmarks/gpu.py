@@ -36,7 +36,7 @@ def table(make, size, features, arguments, backend, rates):
     rows, points = workloads.split(make, size, features, max(arguments.queries))
     index, reference = Index(rows, Metric(), backend), Index(rows, Metric(), Pinned(None))
     baseline, others = PlainTorch(rows), without_ranges(rows)
-    ends = np.random.default_rng(1).integers(1000, size, len(points))
+    ends = np.random.default_rng(1).integers(max(arguments.k), size, len(points))
     for k, count, ranged in product(arguments.k, arguments.queries, [False, True]):
         queries, hi = points[:count], ends[:count] if ranged else None
         ours, found = timed(partial(index.search, queries, k, hi=hi), SECONDS)
@@ -66,7 +66,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 10_000_000])
     parser.add_argument("--features", type=int, nargs="+", default=[8, 16, 128])
-    parser.add_argument("--k", type=int, nargs="+", default=[10, 50, 500])
+    parser.add_argument("--k", type=int, nargs="+", default=[10, 50, 1500])
     parser.add_argument("--queries", type=int, nargs="+", default=[1, 100, 10_000])
     parser.add_argument("--data", choices=["gaussian", "market_like"], default="gaussian")
     arguments = parser.parse_args()
@@ -82,6 +82,7 @@ def main():
     print("| floor, ms | peer's answers right |\n" + "|---" * 10 + "|")
     for size, features in product(arguments.rows, arguments.features):
         table(getattr(workloads, arguments.data), size, features, arguments, backend, rates)
+    print(f"\n{backend.totals()}")  # A retry or a fallback explains a slow line.
 
 
 if __name__ == "__main__":

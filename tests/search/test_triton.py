@@ -42,6 +42,9 @@ def spilled_bytes(compiled, file):
     return int(re.search(r"STACK:(\d+)", subprocess.check_output(command, text=True))[1])
 
 
+@pytest.mark.skipif(
+    triton.__version__.startswith("3.6"), reason="its interpreter needs an older NumPy"
+)
 def test_the_contract_holds_under_the_interpreter():
     """In a process of its own, as Triton reads the variable when it defines a kernel."""
     here = Path(__file__).parent

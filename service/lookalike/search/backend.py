@@ -67,7 +67,7 @@ class Backend:
         self._gpu_routes()
         for kind in ("euclidean", "manhattan"):
             for k in _CHECKED_KS:
-                self_check.check_answers(self._cpu.build, self_check.Case(kind, queries=16, k=k))
+                self_check.check_answers(self._cpu.build, self_check.Case(kind, k=k))
 
     def status(self) -> Status:
         best = next((route for route in self._gpu_routes() if self._usable(route)), self._cpu)
