@@ -15,6 +15,7 @@ _TO_EARN, _TO_LOSE = 2, 3  # the t-statistics that move a trust of 0, or of more
 _FEWEST_BLOCKS = 4
 _PRIOR_FOR_VOLATILITY = 4  # independent outcomes at which its analogues are half trusted
 _PRIOR_RETURNS, _PRIOR_OTHERS = 100, 10  # independent errors that Student's t counts as
+_RETURN_DEVIATION = 1.05  # in forecast volatilities, which have errors of their own
 _DEGREES = 6  # of freedom
 _ENTRY_BYTES = 2000
 
@@ -80,7 +81,7 @@ def _learn(fitted: Fitted, setting: Setting, stop: int) -> Calibration:
     weight = _PRIOR_RETURNS if returns else _PRIOR_OTHERS
     prior = (
         weight / (weight + outcomes),
-        np.sqrt(returns.horizon) if returns else _deviation(*sample),
+        _RETURN_DEVIATION * np.sqrt(returns.horizon) if returns else _deviation(*sample),
     )
     shape = _shape(*sample, np.array(fitted.spec.quantiles), *prior)
     return Calibration(candidate, trust, outcomes, *shape)
