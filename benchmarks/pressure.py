@@ -1,4 +1,4 @@
-"""A server under pressure: python -m benchmarks.pressure job|panel|refusals
+"""A server under pressure: python -m benchmarks.pressure job|panel|refusals|limits|kills
 
 It starts its own servers on loopback, and reads their memory from /proc, so it needs Linux.
 """
@@ -18,6 +18,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks import limits
 from benchmarks.servers import peak_bytes, poster, serving
 from benchmarks.serving import FEATURES, SPEC, table
 from lookalike import Client
@@ -115,10 +116,22 @@ def refusals(url, pid, client):
 def main():
     trials = {trial.__name__: trial for trial in (job, panel, refusals)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("trial", choices=trials)
-    trial = trials[parser.parse_args().trial]
+    commands = parser.add_subparsers(dest="trial", required=True)
+    for name in trials:
+        commands.add_parser(name)
+    commands.add_parser("limits").add_argument("case", nargs="*", help=", ".join(limits.CASES))
+    killing = commands.add_parser("kills")
+    killing.add_argument("count", nargs="?", type=int, default=1000)
+    killing.add_argument("--seed", type=int, default=0)
+    given = parser.parse_args()
+    if given.trial == "limits":
+        return limits.run(given.case)
+    if given.trial == "kills":
+        from benchmarks import kills
+
+        return kills.run(given.count, given.seed)
     with tempfile.TemporaryDirectory() as data, serving(data) as (url, pid), Client(url) as client:
-        trial(url, pid, client)
+        return trials[given.trial](url, pid, client)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,8 @@ VARIANTS = [
     {"spacing": 5, "scaler": "robust", "metric": "manhattan", "weights": "distance"},
     {"scaler": "quantile", "metric": "cosine", "aggregation": "median"},
     {"metric": "mahalanobis", "window": "1y"},
+    {"features": ["path_21"]},
+    {"episodes": "30d", "k": 3},
     {"k": None, "features": None},
     {"k": None, "features": None, "target": "forward_volatility"},
     {"k": None, "features": None, "target": "forward_direction"},
@@ -65,6 +67,8 @@ def peers(client, random):
     panel = demo.synthetic_panel(2800, 10)
     wide = pl.DataFrame(random.standard_normal((panel.height, 24)))
     client.upload("panel", panel.hstack(wide), time="time", entity="entity")
+    client.fit("panel", features=["size"], target="return", horizon=1, target_timing="trailing")
+    client.predict("panel")
     asked = demo.SPEC | {"window": 6}
     client.peers("panel", **asked, scaler="standard", within="sector")
     client.peer_study("panel", **asked | {"features": wide.columns}, step=2, horizon=2)

@@ -42,6 +42,7 @@ class Cost:
 
     queries: Prepared
     listed: bool
+    columns: int = 0  # that were asked for with each neighbour
 
     def is_small(self, settings: Settings) -> bool:
         """Whether it is over in a moment and within every limit, even if no fold is shared."""
@@ -71,7 +72,7 @@ class Cost:
 
     def _check(self, work: int, settings: Settings) -> None:
         count, k = len(self.queries), self.queries.k or self._fitted.summary.k
-        if self.listed and count * k > settings.max_listed:
+        if self.listed and count * k * self._outcomes > settings.max_listed:
             raise TooLargeError(
                 f"{count:,} queries at k={k:,} would list more than {settings.max_listed:,} "
                 "neighbours (LOOKALIKE_MAX_LISTED); send fewer queries at a time, or lower k."
@@ -103,7 +104,10 @@ class Cost:
         columns = _COLUMNS + 2 * len(self._fitted.spec.quantiles)
         classes = self._fitted.history.classes
         columns += 0 if classes is None else 3 * len(classes)
-        described = self._k * _BYTES_PER_LISTED if self.listed else columns * _BYTES_PER_COLUMN
+        neighbor = _BYTES_PER_LISTED + _BYTES_PER_COLUMN * (self.columns + len(self._fitted.joined))
+        described = self._outcomes * (
+            self._k * neighbor if self.listed else columns * _BYTES_PER_COLUMN
+        )
         return described + self._width * _BYTES_PER_NEIGHBOR + self._features * _BYTES_PER_FEATURE
 
     @property
@@ -112,7 +116,12 @@ class Cost:
 
     @property
     def _features(self) -> int:
-        return int(self._fitted.history.values.shape[1])
+        history = self._fitted.history
+        return int(history.values.shape[1]) + (history.paths.width if history.paths else 0)
+
+    @property
+    def _outcomes(self) -> int:
+        return len(self._fitted.history.outcomes) or 1
 
     @property
     def _k(self) -> int:
@@ -121,7 +130,7 @@ class Cost:
     @property
     def _width(self) -> int:
         wider = self._k * min(1 + self._fitted.spec.spacing, _WIDEST_SPACING)
-        return min(wider, self._fitted.history.count)
+        return max(min(wider, self._fitted.history.count), self._k * self._outcomes)
 
     @property
     def _calibration(self) -> int:

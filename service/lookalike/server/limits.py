@@ -29,7 +29,9 @@ def backtest_bytes(fitted: Fitted, asked: BacktestRequest) -> int:
     columns = len(fitted.spec.quantiles) if classes is None else len(classes)
     features = sum(map(len, grid.features or ())) if grid else 0
     k = max(fitted.summary.k, *(grid.k or [1] if grid else [1]))
-    per_row = _BACKTEST_BYTES_PER_ROW + _BYTES_PER_VALUE * (columns + features)
+    outcomes = len(fitted.history.outcomes) or 1
+    per_row = outcomes * (_BACKTEST_BYTES_PER_ROW + _BYTES_PER_VALUE * columns)
+    per_row += _BYTES_PER_VALUE * features
     return rows * per_row + _BYTES_PER_NEIGHBOR * min(rows * k, _NEIGHBORS_IN_A_CHUNK)
 
 

@@ -21,13 +21,15 @@ _BACKTESTED: tuple[dict[str, Any], ...] = ({}, {"k": 5}, {"target": "forward_dir
 _PREDICTED: tuple[dict[str, Any], ...] = (
     {"spacing": 2, "scaler": "quantile", "metric": "cosine"},
     {"metric": "mahalanobis", "k": 5, "weights": "distance"},
+    {"features": ["path_5"], "k": 5},
+    {"episodes": "5d", "k": 2},
 )
 
 
 def warm(backend: Backend) -> None:
     """Run each kind of work once, on a little made-up data."""
     _forecasts(backend)
-    _peers(backend)
+    _panels(backend)
     compile_tree()
 
 
@@ -43,10 +45,12 @@ def _forecasts(backend: Backend) -> None:
             backtest.run(fitted, BacktestRequest(), LocalRunner())
 
 
-def _peers(backend: Backend) -> None:
+def _panels(backend: Backend) -> None:
     table = tables.from_frame(
         demo.synthetic_panel(20, 12), ReadOptions(time="time", entity="entity")
     )
+    spec = ModelSpec(features=["size"], target="return", horizon=1, target_timing="trailing", k=3)
+    forecast.predict(forecast.fit(table, spec, backend, Cache()))
     asked: dict[str, Any] = {**demo.SPEC, "k": 3, "window": 6}
     for scaler in ("rank", "standard"):
         peers.at(table, PeersRequest(**asked, scaler=scaler), backend)

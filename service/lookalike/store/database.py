@@ -28,7 +28,7 @@ PRAGMA fullfsync = ON;
 PRAGMA foreign_keys = ON;
 PRAGMA secure_delete = OFF;
 """
-_PAGES_PER_VACUUM = 100
+_PAGES_PER_VACUUM = 64
 
 _logger = logging.getLogger(__name__)
 
@@ -41,6 +41,7 @@ class Database:
         self.files = directory / files.FILES
         self.reserve = Reserve(directory / "reserve")
         self.damaged: set[tuple[str | None, int]] = set()  # files and checksums, as they are found
+        self._removed: list[tuple[str]] = []  # the next commit forgets them, which saves one
         self._mutex = threading.RLock()
         with disk_errors(), ExitStack() as stack:
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -82,6 +83,7 @@ class Database:
                 self.reserve.fill()
             with connection:
                 connection.execute("BEGIN IMMEDIATE")
+                connection.executemany("DELETE FROM deleted_files WHERE file = ?", self._removed)
                 yield connection
             self._tidy(vacuum=frees)
 
@@ -113,14 +115,15 @@ class Database:
 
     def _tidy(self, vacuum: bool = False) -> None:
         with housekeeping(), self.reading() as connection:
-            if deleted := self.query("SELECT file FROM deleted_files"):
-                for (name,) in deleted:
-                    files.remove(self.files / name)
+            deleted = [tuple(row) for row in self.query("SELECT file FROM deleted_files")]
+            for (name,) in deleted:
+                files.remove(self.files / name)
+            if deleted:
                 sync_directory(self.files)
-                connection.execute("DELETE FROM deleted_files")
+            self._removed = deleted
             self.damaged -= {key for key in self.damaged.copy() if not self._is_stored(*key)}
             free = self.query("PRAGMA freelist_count")[0][0] if vacuum else 0
-            for _ in range(0, free, _PAGES_PER_VACUUM):
+            for _ in range(free // _PAGES_PER_VACUUM):
                 connection.executescript(f"PRAGMA incremental_vacuum({_PAGES_PER_VACUUM})")
 
     def _is_stored(self, file: str | None, checksum: int) -> bool:

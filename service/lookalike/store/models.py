@@ -22,10 +22,6 @@ from lookalike.tables import Table
 
 _MAX_INTEGER = 2**63 - 1  # SQLite's
 _DELETED_AT_ONCE = 50  # versions, so that a deletion's journal fits on a full disk
-# At the peak of a fit.
-_BYTES_PER_ROW = 200
-_BYTES_PER_FEATURE = 20
-_DEFAULT_FEATURES = 12
 
 
 @dataclass(frozen=True)
@@ -145,10 +141,7 @@ class Models:
         self, inputs: Inputs, spec: ModelSpec, cutoff: datetime | None, scope: Cache
     ) -> forecast.Fitted:
         table, joined = self._datasets.load(inputs)
-        rows, features = table.frame.height, len(spec.features or ()) or _DEFAULT_FEATURES
-        needed = rows * (_BYTES_PER_ROW + _BYTES_PER_FEATURE * features)
-        with memory.reserved(f"a fit of {features:,} features on {rows:,} rows", needed):
-            return forecast.fit(table, spec, self._backend, scope, cutoff, joined)
+        return forecast.fit(table, spec, self._backend, scope, cutoff, joined)
 
     def _unload(self, version_id: int) -> None:
         if scope := self._scopes.pop(version_id, None):

@@ -17,6 +17,8 @@ def analogues(
     request: Request, name: str, asked: Annotated[AnaloguesRequest, Query()]
 ) -> Analogues:
     """A stored state's forecast, with its own and its neighbours' features and price paths."""
-    service = service_of(request)
-    version = service.store.models.version(name, asked.version)
-    return find_analogues(service.store.models.fitted(version), asked, version.info.version)
+    models = service_of(request).store.models
+    version = models.version(name, asked.version)
+    fitted = models.fitted(version)
+    current = None if asked.version else models.current(version, fitted)
+    return find_analogues(fitted, asked, version.info.version, current)

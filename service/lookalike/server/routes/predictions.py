@@ -97,7 +97,7 @@ def _prepare(service: Service, name: str, listed: bool, question: Question) -> t
     if asked.version is None and asked.queries is None and question.frame is None:
         current = service.store.models.current(version, fitted)
     queries = forecast.prepare(fitted, *question.arguments(), listed=listed, current=current)
-    return Cost(queries, listed), version.info.version
+    return Cost(queries, listed, len(asked.columns or ())), version.info.version
 
 
 def _encoded(
