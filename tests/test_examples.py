@@ -27,3 +27,10 @@ def test_peers_give_a_portfolio_calmer_than_the_market(run):
     names = run("peers_into_an_optimiser")
     market = names["peers"].returns()[60:].mean(axis=1)
     assert names["tested"][0].standard_deviation < market.std()
+
+
+def test_macro_regimes_share_their_episodes(run):
+    names = run("macro_regimes")
+    assert names["outcomes"]["prediction"].count() == 6
+    years = sorted(names["episodes"]["time"].drop_duplicates().dt.year)
+    assert (len(years), years[0], years[-1] <= 2006) == (10, 1930, True)

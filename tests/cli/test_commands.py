@@ -198,6 +198,18 @@ def test_forecast_takes_the_model_flags_of_backtest(run):
     assert "only from the last 1y of history" in out
 
 
+@pytest.mark.parametrize("flags", ["", "-k 7"])
+def test_several_outcomes_get_a_line_each(run, flags):
+    spec = STATES | {"horizon": [1, 5], "target": ["forward_return", "forward_volatility"]}
+    expected = Model(**spec | {"k": 7 if flags else None}).fit(bars()).predict()
+    line = f"bars.csv --horizon 1,5 --target return,volatility {flags}"
+    out = re.sub(" +", " ", run(f"forecast {line}")[1])
+    assert f"return next 5 days {expected['prediction'][1]:+.2%}" in out
+    assert f"volatility next day {expected['prediction'][2]:.2%} a day" in out
+    assert len(json.loads(run(f"backtest {line} --json")[1])["outcomes"]) == 4
+    assert "Base rates" in run(f"forecast bars.csv --horizon 1,5 --target direction {flags}")[1]
+
+
 def test_bars_are_called_what_they_are(run):
     bars().filter(pl.col("Date").dt.weekday() < 6).write_csv("stock.csv")
     out = run("forecast stock.csv --horizon 21 -k 7 --target volatility")[1]

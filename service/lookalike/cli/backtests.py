@@ -34,9 +34,9 @@ def _summarise(preamble: list[str], done: Results[BacktestResult]) -> None:
     console, result = new_console(), done.result
     console.print(*preamble, printable(backtest_tables.scope(result, done.frame)), sep="\n")
     console.print(as_grid(backtest_tables.comparison(result)))
-    if result.coverage:
+    if result.coverage and not result.outcomes:
         console.print(as_grid(backtest_tables.ranges(result)))
-    if result.panel:
+    if result.panel and not result.outcomes:
         console.print(as_grid(backtest_tables.ranking(result)))
     if result.candidates:
         console.print(as_grid(backtest_tables.candidates(result), _CANDIDATES_SHOWN))

@@ -28,6 +28,7 @@ Result = dict[str, Any]
 
 _EPISODES_SHOWN = 10
 _NOTES_SHOWN = 3
+_OUTCOMES_SHOWN = 9
 _CAUTIONS = {
     "plain": "This is what followed similar states, not a forecast range. A close analogue is not "
     "evidence of skill.",
@@ -72,31 +73,26 @@ def _document(source: Source, model: Model, device: str, results: list[Result]) 
 
 @dataclass(frozen=True)
 class _Outlook:
-    """The forecasts of one target at one horizon, as text."""
+    """The forecasts as text: a line for each, unless there is only one."""
 
     source: Source
     fitted: Fitted
     results: Sequence[Result]
 
     def lines(self) -> list[str]:
-        horizon, name = (
-            next(iter(self.fitted.spec.horizons), None),
-            self.target.removeprefix("forward_"),
-        )
-        ahead = self.bars.next(horizon).capitalize() if horizon else "Next outcome"
         times = {result["time"] for result in self.answered}
         start = _when(times.pop()) if len(times) == 1 else "each entity's latest bar"
+        first = self.results[0]
+        title = f"{self._ahead(first).capitalize()} after {start}: {self._name(first)}"
         said = (one.get(key) for one in self.answered for key in ("note", "caution"))
-        notes = Counter(filter(None, said))
+        notes = Counter(filter(None, said)).most_common(_NOTES_SHOWN)
+        alone = len({result["entity"] for result in self.results}) == 1
         return [
-            *(printable(as_flags(note)) for note, _ in notes.most_common(_NOTES_SHOWN)),
-            printable(f"{ahead} after {start}: {name}"),
-            *(self._one(self.results[0]) if len(self.results) == 1 else self._many()),
+            *(printable(as_flags(note)) for note, _ in notes),
+            printable(f"After {start}" if self.fitted.summary.outcomes else title),
+            *(self._one(first) if len(self.results) == 1 else self._many(alone)),
+            *(self._episodes() if alone else []),
         ]
-
-    @property
-    def target(self) -> str:
-        return self.fitted.summary.target
 
     @cached_property
     def answered(self) -> list[Result]:
@@ -113,40 +109,51 @@ class _Outlook:
     def _one(self, result: Result) -> list[str]:
         facts = {"Entity": result["entity"]} if result["entity"] else {}
         facts |= self._facts(result, self.bars) | self._evidence(result)
-        width, neighbors = max(map(len, facts)) + 2, result["neighbors"]
-        times = np.array([to_micros(to_moment(one["time"])) for one in neighbors], np.int64)
-        nearest = [
-            (_place(one), f"{one['distance']:.3f}", self._value(one["target"]))
-            for one in map(
-                neighbors.__getitem__, nearest_episodes(self.fitted, times, _EPISODES_SHOWN)
-            )
-        ]
-        return [
-            *(printable(f"  {name:<{width}}{value}") for name, value in facts.items()),
-            "",
-            *aligned(("Nearest episodes", "Distance", "What followed"), nearest),
-        ]
+        width = max(map(len, facts)) + 2
+        return [printable(f"  {name:<{width}}{value}") for name, value in facts.items()]
 
-    def _many(self) -> list[str]:
-        has_volatility = self.target == "forward_volatility" or self.answered[0].get("volatility")
-        bars = self.source.bars_by_entity(self.time) if has_volatility else {}
-        rows = [
-            {"Entity": one["entity"], "Bar": _when(one["time"])}
-            | self._facts(one, bars.get(one["entity"], self.bars), brief=True)
-            | {"Nearest": "".join(map(_place, one["neighbors"]))}
+    def _many(self, alone: bool) -> list[str]:
+        annualised = any(
+            self._target(one) == "forward_volatility" or one.get("volatility")
             for one in self.answered
-        ]
-        cells = [[printable(row.get(name, "")) for name in rows[0]] for row in rows]
-        unanswered = [
+        )
+        bars = self.source.bars_by_entity(self.time) if annualised and not alone else {}
+        rows = []
+        for one in self.answered:
+            row = {} if alone else {"Entity": one["entity"], "Bar": _when(one["time"])}
+            if one.get("target"):
+                row |= {"Target": self._name(one), "Over the": self._ahead(one)}
+            row |= self._facts(one, bars.get(one["entity"], self.bars), brief=True)
+            rows.append(row if alone else row | {"Nearest": "".join(map(_place, one["neighbors"]))})
+        header = list(dict.fromkeys(name for row in rows for name in row))
+        cells = [[printable(row.get(name, "")) for name in header] for row in rows]
+        unanswered = dict.fromkeys(
             printable(f"  {result['entity']}: {as_flags(result['reason'])}")
             for result in self.results
             if result["prediction"] is None
+        )
+        return ["", *aligned(header, cells), *unanswered]
+
+    def _episodes(self) -> list[str]:
+        """With a column for each outcome, which all take their neighbours from one list."""
+        shown = self.answered[:_OUTCOMES_SHOWN]
+        neighbors = min((one["neighbors"] for one in shown), key=len)
+        times = np.array([to_micros(to_moment(one["time"])) for one in neighbors], np.int64)
+        rows = [
+            [
+                _place(neighbors[at]),
+                f"{neighbors[at]['distance']:.3f}",
+                *(self._value(one["neighbors"][at]["target"], one) for one in shown),
+            ]
+            for at in nearest_episodes(self.fitted, times, _EPISODES_SHOWN)
         ]
-        return ["", *aligned(list(rows[0]), cells), *unanswered]
+        names = [printable(f"{self._name(one)} {one.get('horizon') or ''}") for one in shown]
+        followed = names if self.fitted.summary.outcomes else ["What followed"]
+        return ["", *aligned(["Nearest episodes", "Distance", *followed], rows)]
 
     def _facts(self, result: Result, bars: Cadence, brief: bool = False) -> dict[str, str]:
         """What is forecast, by name."""
-        facts = {"Forecast": self._value(result["prediction"], bars)}
+        facts = {"Forecast": self._value(result["prediction"], result, bars)}
         calibrated = result.get("trust") is not None
         if shares := result.get("probabilities"):
             rates = result.get("baseline_probabilities") or self._base_rates(result)
@@ -157,14 +164,17 @@ class _Outlook:
         if low != high:
             share = _percent(float(high) - float(low))
             name = f"{share} range" if calibrated else f"Analogues' middle {share}"
-            facts[name] = f"{self._value(levels[low])} to {self._value(levels[high])}"
+            facts[name] = " to ".join(self._value(levels[end], result) for end in (low, high))
         if low == high or not (brief or levels.keys() <= {low, "0.5", high}):
             facts["Quantiles"] = ", ".join(
-                f"{_percent(float(level))}: {self._value(value)}" for level, value in levels.items()
+                f"{_percent(float(level))}: {self._value(value, result)}"
+                for level, value in levels.items()
             )
-        if self.target != "forward_volatility" and (tails := result.get("expected_shortfall")):
+        if self._target(result) != "forward_volatility" and (
+            tails := result.get("expected_shortfall")
+        ):
             for level in [low] if brief else tails:
-                facts[f"Mean of worst {_percent(float(level))}"] = self._value(tails[level])
+                facts[f"Mean of worst {_percent(float(level))}"] = self._value(tails[level], result)
         if result.get("volatility") is not None:
             facts["Volatility"] = bars.volatility(result["volatility"])
         return facts
@@ -177,21 +187,33 @@ class _Outlook:
         if votes := result.get("analogue_probabilities"):
             alone, other = _shares(votes, list(result["probabilities"])), "the base rates"
         else:
-            alone = self._value(result.get("analogues"))
-            other = f"the baseline, {self._value(result.get('baseline'))}"
+            alone = self._value(result.get("analogues"), result)
+            other = f"the baseline, {self._value(result.get('baseline'), result)}"
         trust = f"{result['trust']:.0%} in them; the rest in {other}"
         return {"Analogues": count, "They alone say": alone, "Trust": trust}
 
     def _base_rates(self, result: Result) -> dict[str, float]:
         """Of all the labels that were usable at the state's time."""
         history = self.fitted.history
-        assert history.classes is not None
+        by_name = {(one.name.target, str(one.name.horizon)): one for one in history.outcomes}
+        labels = by_name[result["target"], str(result["horizon"])] if by_name else history
+        assert labels.classes is not None
         usable = history.usable_at[: history.count] <= to_micros(to_moment(result["time"]))
-        counts = np.bincount(history.targets[: history.count][usable].astype(np.int64))
-        return dict(zip(as_keys(history.classes), counts / counts.sum(), strict=False))
+        counts = np.bincount(labels.targets[: history.count][usable].astype(np.int64))
+        return dict(zip(as_keys(labels.classes), counts / counts.sum(), strict=False))
 
-    def _value(self, value: Any, bars: Cadence | None = None) -> str:
-        return printable(outcome(value, self.target, bars))
+    def _target(self, result: Result) -> str:
+        return result.get("target") or self.fitted.summary.target
+
+    def _name(self, result: Result) -> str:
+        return self._target(result).removeprefix("forward_")
+
+    def _ahead(self, result: Result) -> str:
+        horizon = result.get("horizon") or next(iter(self.fitted.spec.horizons), None)
+        return self.bars.next(horizon) if horizon else "next outcome"
+
+    def _value(self, value: Any, result: Result, bars: Cadence | None = None) -> str:
+        return printable(outcome(value, self._target(result), bars))
 
 
 def _shares(shares: dict[str, float], order: list[str]) -> str:

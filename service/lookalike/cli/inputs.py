@@ -78,18 +78,20 @@ def read(
     spec = typed({"missing" if name == "incomplete" else name: one for name, one in flags.items()})
     states = {name: spec.pop(name) for name in STATE_FLAGS if name in spec}
     joined = joins(spec.pop("join", None))
-    target = spec.setdefault("target", "return")
-    derived = f"forward_{target.removeprefix('forward_')}"
-    if from_prices := derived in TARGETS and spec.keys().isdisjoint(
-        {"target_timing", "label_time"}
-    ):
+    targets = spec.get("target") or ["return"]
+    derived = [f"forward_{name.removeprefix('forward_')}" for name in targets]
+    stored = [name for name, other in zip(targets, derived, strict=True) if other not in TARGETS]
+    if from_prices := not stored and spec.keys().isdisjoint({"target_timing", "label_time"}):
         spec["target"] = derived
-    elif not (states or "features" in spec):
+    elif states or "features" in spec:
+        spec["target"] = targets
+    else:
         raise InvalidInputError(
-            f"With the column {quoted(target)} as --target, name the --features too, or a --price "
-            "to derive them from. From prices, --target is return, volatility or direction."
+            f"With the column {quoted((stored or targets)[0])} as --target, name the --features "
+            "too, or a --price to derive them from. From prices, --target is return, volatility "
+            "or direction."
         )
-    named = [states.get("price"), states.get("returns"), None if from_prices else target]
+    named = [states.get("price"), states.get("returns"), *([] if from_prices else targets)]
     body, uses = frames.read_path(file), [name for name in named if name]
     table, found = tables.read_market_file(body, parse(ReadOptions, reading), uses=uses)
     source = Source(table, spec, {"time": found.time, "entity": found.entity}, joined)

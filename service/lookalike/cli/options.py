@@ -61,8 +61,8 @@ STATE_FLAGS = {
     ),
 }
 MODEL_FLAGS = {
-    "horizon": _text("How many bars ahead, or a span such as 30d; required."),
-    "target": _text("return (the default), volatility, direction or a column."),
+    "horizon": _text("How many bars ahead, or a span such as 30d; required. Several as 1,3,12."),
+    "target": _text("return (the default), volatility, direction or a column; or several."),
     "target_timing": _text("Of a target column: forward or trailing."),
     "accumulate": _text("Of a trailing target over several rows: compound, sum or last."),
     "label_time": _text("The column of when each label was known, instead of a horizon."),

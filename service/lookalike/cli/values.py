@@ -30,6 +30,10 @@ def whole(text: str) -> int | str:
         return text
 
 
+def _horizons(text: str) -> list[int | str]:
+    return [*map(whole, split_list(text))]
+
+
 def _lags(text: str) -> dict[str, int | str]:
     pairs = (pair(item, "--lags", "infl=1") for item in split_list(text))
     return {name: whole(rows) for name, rows in pairs}
@@ -55,7 +59,8 @@ def joins(texts: list[str] | None) -> list[dict[str, Any]] | None:
 
 
 _READERS: dict[str, Callable[[str], Any]] = {
-    "horizon": whole,
+    "horizon": _horizons,
+    "target": split_list,
     "features": split_list,
     "entities": split_list,
     "quantiles": split_list,

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _LISTED = 5
 _TABULATED = 10
 _MAX_PATHS = 50
+_LOG_ABOVE = 8  # the highest price over the lowest
 _ORANGE = SERIES[1]
 
 
@@ -72,12 +73,19 @@ def _history(found: Analogues) -> Chart:
         line("This date", *now, mode="markers", marker={"color": _ORANGE, "size": 11}),
     ]
     others = [one for one in found.neighbors if one.entity != found.forecast.entity]
-    lowest = min((level for level in found.history.levels if level is not None), default=0.0)
+    known = [level for level in found.history.levels if level is not None]
+    lowest = min(known, default=0.0)
     rug = pl.Series([one.time for one in others]), [lowest] * len(others)
     ticks = {"color": BLUE, "size": 14, "symbol": "line-ns-open"}
     traces.append(line("Other entities' analogues", *rug, mode="markers", marker=ticks))
+    wide = bool(found.offsets) and max(known, default=0) > _LOG_ABOVE * lowest
     title = f"When it looked like {found.forecast.entity or 'this'}"
-    return chart(title, [trace for trace in traces if trace["x"]], axis(), axis())
+    return chart(
+        title,
+        [trace for trace in traces if trace["x"]],
+        axis(),
+        axis(type="log" if wide else "linear"),
+    )
 
 
 def _paths(found: Analogues) -> Chart:
