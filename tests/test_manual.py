@@ -8,10 +8,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import polars as pl
 import pytest
-from arch.data import sp500
+from arch.data import default, sp500
 
 from lookalike import Model
+from lookalike.cli import main
 from lookalike.peers import synthetic_panel
 from lookalike.server import demo
 from lookalike.specs.backtests import BacktestRequest
@@ -91,6 +93,26 @@ def test_the_research_examples_run(tmp_path, monkeypatch):
     assert names["search"].best_score_ > 0.2
     assert names["weights"].sum() == pytest.approx(1)
     assert names["results"].rows["time"].isin(names["bars"].index).all()
+
+
+def test_the_join_examples_run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    page = ROOT / "docs" / "joins.md"
+    sp500.load().to_csv("prices.csv")
+    default.load().set_axis(["tbl", "infl"], axis=1).to_csv("macro.csv")
+    panel = synthetic_panel(30, 110).rename({"return": "next_return", "size": "pe", "value": "pb"})
+    panel.select("time", "entity", "next_return").write_csv("returns.csv")
+    quarters = panel.filter(pl.col("time").dt.month() % 3 == 0).rename({"time": "quarter_end"})
+    reported = pl.col("quarter_end").dt.offset_by("40d").alias("reported")
+    quarters.select("quarter_end", reported, "entity", "pe", "pb").write_csv("accounts.csv")
+    for line in blocks(page, "sh")[0].replace("\\\n", " ").splitlines():
+        with pytest.raises(SystemExit) as stop:
+            main(line.split()[1:])
+        assert stop.value.code == 0, capsys.readouterr().err
+    assert "infl from 1 joined period earlier" in capsys.readouterr().out
+    names = {}
+    exec("\n".join(blocks(page, "python")), names)
+    assert names["model"].predict()["prediction"].count() == 1
 
 
 def test_the_json_examples_are_valid_requests():

@@ -2,6 +2,7 @@ import copy
 import json
 import pickle
 import zipfile
+from pathlib import Path
 
 import pytest
 from polars.testing import assert_frame_equal
@@ -10,7 +11,9 @@ from lookalike import Model, Peers
 from lookalike.errors import InvalidInputError, NotFoundError, StorageError
 from lookalike.peers import synthetic_panel
 from tests.bars import STATES, bars
+from tests.local.format_1.write import answers
 
+FORMAT_1 = Path(__file__).parent / "format_1"
 PEERS = {"features": ["size", "value"], "returns": "return", "returns_timing": "trailing", "k": 3}
 
 
@@ -79,6 +82,23 @@ def test_another_kind_or_a_later_format_is_named(file):
         archive.writestr("model.json", json.dumps({"format": 99}))
     with pytest.raises(InvalidInputError, match=r"format 99.*upgrade"):
         Model.load(file)
+
+
+def test_a_saved_model_keeps_the_default_features_of_its_day(tmp_path, monkeypatch):
+    model = Model(states={"price": "Close"}, horizon=5, k=7).fit(bars())
+    model.save(tmp_path / "kept")
+    monkeypatch.setattr("lookalike.features.states.default_features", lambda *_, **__: ["return_2"])
+    assert Model(**dict(model.spec)).fit(bars()).summary.features == ["return_2"]
+    assert_frame_equal(Model.load(tmp_path / "kept").predict(), model.predict())
+
+
+@pytest.mark.parametrize("name", ["plain", "calibrated", "peers"])
+def test_the_files_of_format_1_open_with_their_answers(name):
+    """They stay for good: a new format, or a changed default, must not change what they give."""
+    expected = json.loads((FORMAT_1 / "answers.json").read_text("utf-8"))[name]
+    kept = (Peers if name == "peers" else Model).load(FORMAT_1 / f"{name}.lookalike")
+    for found, written in zip(answers(kept), expected, strict=True):
+        assert found == pytest.approx(written, rel=1e-9)
 
 
 def test_a_failed_save_leaves_the_old_file(file, monkeypatch):

@@ -60,10 +60,11 @@ def analogues(
     version: int | None = None,
     episodes: int | None = None,
     clamp: bool = False,
+    outcome: int = 0,
 ) -> Steps[AnalogueResults]:
     """One stored state beside its neighbours, as `Model.analogues` gives it."""
     options = {"as_of": as_of, "entity": entity, "k": k, "version": version}
-    options |= {"episodes": episodes, "clamp": clamp}
+    options |= {"episodes": episodes, "clamp": clamp, "outcome": outcome}
     params = parse(AnaloguesRequest, options).model_dump(mode="json", exclude_defaults=True)
     reply = yield from send(Call("GET", path_of("models", name, "analogues"), params))
     return AnalogueResults.model_validate_json(reply.content)

@@ -177,18 +177,17 @@ class Model(InProcess[ModelSpec]):
         k: int | None = None,
         episodes: int | None = None,
         clamp: bool = False,
+        outcome: int = 0,
     ) -> AnalogueResults:
         """One stored state's forecast, with its own and its neighbours' features and paths.
 
         `episodes` lists only the nearest of each episode, up to that many. `clamp` moves an `as_of`
-        before the first forecast to it.
+        before the first forecast to it. `outcome` is a place in `summary.outcomes`.
         """
-        state, fields = (
-            self._state,
-            {"as_of": as_of, "entity": entity, "k": k, "episodes": episodes, "clamp": clamp},
-        )
+        state, fields = self._state, {"as_of": as_of, "entity": entity, "k": k}
+        fields |= {"episodes": episodes, "clamp": clamp, "outcome": outcome}
         request = parse(AnaloguesRequest, fields)
-        return AnalogueResults.of(analogues(state.fitted, request, state.version))
+        return AnalogueResults.of(analogues(state.fitted, request, state.version, state.rows.table))
 
     def plot(self, *, as_of: TimeLike | None = None, entity: str | None = None) -> "Figure":
         """That state's nearest episodes on the history, and what followed them."""
@@ -271,12 +270,18 @@ class Model(InProcess[ModelSpec]):
             return saved.Snapshot(self._settings())
         fitted = state.fitted
         kept = self._settings(
-            fitted_output=state.output, version=state.version, cutoff=fitted.cutoff
+            fitted_output=state.output,
+            version=state.version,
+            cutoff=fitted.cutoff,
+            defaults=fitted.summary.model_dump(include={"features", "method"}),
         )
         return saved.Snapshot(kept, state.rows, saved.Rows(fitted.table, fitted.joined))
 
     def _restore(self, kept: saved.Settings, current: saved.Rows, fitted: saved.Rows) -> None:
         fit = self._fit(fitted, self.spec, kept.cutoff)
+        if changed := {k: v for k, v in kept.defaults.items() if getattr(fit.summary, k) != v}:
+            self.spec = self.spec.model_copy(update=changed)
+            fit = self._fit(fitted, self.spec, kept.cutoff)
         self._current = _State(current, kept.fitted_output or "polars", fit, kept.version)
 
     def _described(self) -> tuple[list[str], dict[str, str]]:

@@ -38,6 +38,7 @@ class Settings(BaseModel):
     named: list[str]  # the fields of the spec that the user gave
     output: frames.Output | None
     fitted_output: frames.Output | None = None
+    defaults: dict[str, Any] = {}  # what the fields that depend on the data came to
     version: int = 0
     cutoff: datetime | None = None
 

@@ -84,7 +84,7 @@ def _history(found: Analogues) -> Chart:
         title,
         [trace for trace in traces if trace["x"]],
         axis(),
-        axis(type="log" if wide else "linear"),
+        axis("", ",~r", type="log", dtick="D2") if wide else axis(),
     )
 
 

@@ -25,7 +25,11 @@ _SHOWN_ELSEWHERE = {
 def of_model(spec: ModelSpec, summary: FitSummary, bars: Cadence) -> dict[str, str]:
     """By field, for the method and those that differ from their defaults."""
     ahead = words.joined([bars.count(one) for one in spec.horizons or [1]])
-    lags = (f"{name} from {bars.count(lag)} earlier" for name, lag in spec.lags.items())
+    of_join = Cadence("joined period")
+    lags = (
+        f"{name} from {(of_join if name in summary.joined_features else bars).count(lag)} earlier"
+        for name, lag in spec.lags.items()
+    )
     joined = ", ".join(join.dataset for join in spec.joins)
     sentences = {
         "k": f"Each forecast comes from the {summary.k} nearest rows.",
