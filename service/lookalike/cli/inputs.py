@@ -65,7 +65,7 @@ class Source:
             *model.summary.notes,
             *(explained[name] for name in _EXPLAINED if name in explained),
         ]
-        return [printable(as_flags(line)) for line in lines]
+        return [printable(as_flags(line)) for line in dict.fromkeys(lines)]
 
 
 def read(

@@ -102,6 +102,7 @@ def _estimates(table: Table, answer: PeerAnswer) -> str:
     peers = ["Nearest peers", *(printable(_nearest(result)) for result in results)]
     lines = [
         _read(table),
+        *["The returns were read as percentages."] * (summary.returns_unit == "percent"),
         f"Estimates per {period} at {words.moment(summary.time)}, from {summary.k} peers' last "
         f"{summary.window:,} returns",
         "",
@@ -125,7 +126,8 @@ def _show_study(table: Table, result: PeerStudyResult) -> None:
 
 
 def _read(table: Table) -> str:
-    return f"Read {table.frame.height:,} rows: time {table.time!r}, entity {table.entity!r}."
+    read = f"Read {table.frame.height:,} rows: time {table.time!r}, entity {table.entity!r}."
+    return "\n".join([read, *(printable(as_flags(note)) for note in table.notes)])
 
 
 def _estimate(result: dict[str, Any]) -> list[str]:

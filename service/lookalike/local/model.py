@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
+import polars as pl
+
 from lookalike import backtest, forecast, frames, tables
 from lookalike.errors import NotFoundError
 from lookalike.forecast.analogues import analogues
@@ -292,6 +294,7 @@ class Model(InProcess[ModelSpec]):
         facts = [
             f"Version {state.version} forecasts {summary.target} from {features}.",
             settings.rows_left_out(summary),
+            *table.notes,
             *summary.notes,
             *["Its rows have changed since; call refit."]
             * (state.rows != saved.Rows(table, state.fitted.joined)),
@@ -302,7 +305,7 @@ class Model(InProcess[ModelSpec]):
         self, ask: Callable[..., forecast.Answer], queries: Any, question: Question
     ) -> Frame:
         state = self._state
-        if question.frame is not None:
+        if question.frame is not None and not _are_states(question.frame, state.fitted):
             read = tables.from_frame(question.frame, ReadOptions())
             question = question.with_rows(read.frame, read.columns)
         answer = ask(state.fitted, *question.arguments(), current=state.rows.table)
@@ -314,3 +317,8 @@ class Model(InProcess[ModelSpec]):
             state.output,
             state.fitted.table.time_info,
         )
+
+
+def _are_states(frame: pl.DataFrame, fitted: forecast.Fitted) -> bool:
+    """Just the features, as floats: nothing to read, which costs more than one query's search."""
+    return frame.columns == fitted.summary.features and set(frame.dtypes) == {pl.Float64}

@@ -69,6 +69,8 @@ def of_peers(spec: PeerSpec, summary: PeersSummary) -> dict[str, str]:
         f"peer: {summary.coverage.short_history:,} now.",
     }
     ends = "ended at its time" if spec.returns_timing == "trailing" else "ends a period later"
+    if summary.returns_unit == "percent":
+        always["returns_unit"] = "The returns were read as percentages; estimates are fractions."
     return always | _chosen(spec, always | {"returns_timing": f"A row's return {ends}."})
 
 

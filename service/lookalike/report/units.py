@@ -55,7 +55,10 @@ class Cadence:
         if entities is not None and entities.count():
             newest = entities.filter(times == times.max()).sort().head(_ENTITIES_TRIED)
             times = max((times.filter(entities == name) for name in newest), key=len)
-        micros = times.dt.epoch("us").sort().unique(maintain_order=True).to_numpy()
+        micros = times.dt.epoch("us").to_numpy()
+        if not (micros[:-1] < micros[1:]).all():
+            micros = np.sort(micros)
+            micros = micros[np.r_[True, micros[:-1] < micros[1:]]]
         if len(micros) < 3:
             return cls()
         gap = int(np.median(np.diff(micros[-_RECENT_BARS:])))
