@@ -1,3 +1,4 @@
+import json
 import random
 from datetime import date, time
 
@@ -87,13 +88,21 @@ def test_a_file_of_several_tables_needs_a_choice():
         "192607,  0.09, -99.99\n192608,  2.71, 1.5\n\n\n  Annual\n,Food,Soda\n"
         "  1927, -999, 4.5\n\nCopyright 2020\n"
     )
-    with pytest.raises(InvalidInputError, match=r"2 table.*line 5, 11.*table=2"):
+    with pytest.raises(InvalidInputError, match=r"line 5 .'Monthly'., 11 .'Annual'.*table=2"):
         load(body, time="column_1")
     assert load(body, time="column_1", table=1).frame.rows() == [
         (utc(1926, 7, 31), 0.09, None),
         (utc(1926, 8, 31), 2.71, 1.5),
     ]
     assert load(body, time="date", table=2).frame.rows() == [(utc(1927, 12, 31), None, 4.5)]
+
+
+@pytest.mark.parametrize("text", ["plain", "},{"])
+def test_a_long_json_list_is_read_whole(text):
+    rows = [{"s": text + "x" * 200, "n": at} for at in range(12_000)]
+    assert load(json.dumps(rows)).frame.to_dicts() == rows
+    with pytest.raises(InvalidInputError, match="not valid JSON"):
+        load(json.dumps(rows)[:-1] + ",]")
 
 
 def test_skipped_lines_are_reported():

@@ -6,10 +6,13 @@ from lookalike.specs.datasets import ColumnInfo
 
 NAIVE = pl.Datetime("us")
 _MANY = 10_000
+_UTC = pl.Datetime("us", "UTC")
 
 
 def to_wall(times: pl.Series, zone: str | None) -> pl.Series:
     """What the zone's clocks showed at these instants."""
+    if zone in (None, "UTC") and times.dtype == _UTC:
+        return times.cast(NAIVE)  # a cast plans no query, which costs thirty times as much
     if times.len() > _MANY and 4 * (distinct := times.unique()).len() < times.len():
         return times.replace_strict(distinct, to_wall(distinct, zone))  # a panel repeats its times
     return times.dt.convert_time_zone(zone or "UTC").dt.replace_time_zone(None)
@@ -34,7 +37,8 @@ def to_utc(wall: pl.Series, zone: str | None) -> pl.Series:
 def as_written(times: pl.Series, info: ColumnInfo) -> pl.Series:
     """Stored times as the column that `info` describes held them: dates, naive or in a zone."""
     written = _in_written_zone(times, info)
-    return written if written.dtype == pl.Date else written.dt.cast_time_unit(info.time_unit)
+    unit = getattr(written.dtype, "time_unit", info.time_unit)
+    return written if unit == info.time_unit else written.dt.cast_time_unit(info.time_unit)
 
 
 def _in_written_zone(times: pl.Series, info: ColumnInfo) -> pl.Series:

@@ -134,7 +134,12 @@ _OneOrMore = BeforeValidator(_listed)
 class RowSelection(BaseModel):
     """The rows that meet every condition given. Times are as `rows` shows them."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
+        json_schema_extra={"examples": [{"at": "2015-01-02"}]},
+    )
 
     at: Annotated[ListOf[Moment] | None, _OneOrMore] = Field(
         default=None, description="Exactly these times."
@@ -155,6 +160,10 @@ class RowSelection(BaseModel):
 
 
 class CellSelection(RowSelection):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"at": "2015-01-05", "columns": ["Close"]}]}
+    )
+
     columns: Annotated[ListOf[str], _OneOrMore] = Field(min_length=1)
 
 

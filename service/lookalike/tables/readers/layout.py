@@ -258,7 +258,8 @@ def find_table(sheet: Sheet, options: ReadOptions, wanted: Collection[str], numb
     filled = sheet.filled()
     tables = list(_tables(sheet, filled, options, wanted))
     if number > len(tables) or (not number and len(tables) > 1):
-        starts = ", ".join(str(sheet.lines[min(t[1], filled.size - 1)]) for t in tables[:20])
+        firsts = (min(start, filled.size - 1) for _, start, _ in tables[:20])
+        starts = ", ".join(f"{sheet.lines[at]}{_title(sheet, filled, at)}" for at in firsts)
         raise InvalidInputError(
             f"The file holds {len(tables)} table(s), with first rows on {sheet.unit} {starts}; "
             f"pick one with `table`, from table=1 to table={len(tables)}."
@@ -285,6 +286,13 @@ def find_table(sheet: Sheet, options: ReadOptions, wanted: Collection[str], numb
         notes=notes,
         levels=header.levels,
     )
+
+
+def _title(sheet: Sheet, filled: NDArray[np.int64], start: int) -> str:
+    """The lone cell just above a table's header, in brackets, if there is one."""
+    if start < 2 or filled[start - 2] != 1:
+        return ""
+    return f" ({quoted(''.join(sheet.record(start - 2)))})"
 
 
 def _place(sheet: Sheet, record: int) -> str:

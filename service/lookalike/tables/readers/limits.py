@@ -14,7 +14,7 @@ def check_bytes(decoded: int, limits: ReadLimits) -> None:
             f"The data decodes to more than the limit of {limits.decoded_bytes:,} bytes; "
             "send it in parts, or raise the limit on decoded bytes."
         )
-    memory.reserve("the decoded table", 3 * decoded)  # typing and checking it take copies
+    memory.reserve("the decoded table", 2 * decoded)  # typing and checking it take copies
 
 
 def check_compressed(decompressed: int, compressed: int, limits: ReadLimits) -> None:

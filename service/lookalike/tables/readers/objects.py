@@ -9,11 +9,14 @@ import polars as pl
 from pydantic_core import from_json
 
 from lookalike.errors import InvalidInputError, quoted
+from lookalike.runtime import cancellation
 from lookalike.specs.datasets import ReadLimits, ReadOptions
 from lookalike.tables.readers.limits import check_bytes, check_shape
 from lookalike.tables.table import Cells, column_names, split_list
 
 _VALUE_BYTES = 64  # about what each takes as a Python object
+_BLOCK_BYTES = 2**20
+_BETWEEN_OBJECTS = re.compile(rb"\}\s*,\s*\{")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _NESTING = np.zeros(256, np.int8)
 _NESTING[list(b"[{")], _NESTING[list(b"]}")] = 1, -1
@@ -21,7 +24,7 @@ _NESTING[list(b"[{")], _NESTING[list(b"]}")] = 1, -1
 
 def read_json(body: bytes, options: ReadOptions, limits: ReadLimits) -> Cells:
     """A list of objects, an object on each line, an object of columns, or arrays with `names`."""
-    check_bytes(_VALUE_BYTES * body.count(b","), limits)
+    check_bytes(_VALUE_BYTES * (body.count(b",") + 2 * body.count(b"{")), limits)
     _check_depth(body, limits)
     if body.lstrip().startswith(b"{") and re.search(rb"\}[ \t\r]*\n\s*\{", body):
         lines = enumerate(body.split(b"\n"), 1)
@@ -29,7 +32,22 @@ def read_json(body: bytes, options: ReadOptions, limits: ReadLimits) -> Cells:
         numbers = list(rows)
         frame = _frame(list(rows.values()), options, limits)
         return Cells(frame, place=lambda row: f"line {numbers[row]}")
-    return Cells(_frame(_rows(_parse(body, "The body")), options, limits))
+    return Cells(_frame(_in_blocks(body) or _rows(_parse(body, "The body")), options, limits))
+
+
+def _in_blocks(body: bytes) -> list[Any]:
+    """A long list of objects, parsed in pieces so that other threads get the GIL; or else []."""
+    if len(body) <= _BLOCK_BYTES or not re.match(rb"\s*\[", body):
+        return []
+    rows, start = [], body.index(b"[") + 1
+    try:
+        while cut := _BETWEEN_OBJECTS.search(body, start + _BLOCK_BYTES):
+            cancellation.check()
+            rows += from_json(b"[%b}]" % body[start : cut.start()])
+            start = cut.end() - 1
+        return [*rows, *from_json(b"[" + body[start:])]
+    except ValueError:  # cut inside an item, or not JSON
+        return []
 
 
 def _check_depth(body: bytes, limits: ReadLimits) -> None:

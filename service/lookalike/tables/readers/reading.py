@@ -148,14 +148,14 @@ def _with_layout(cells: Cells, options: ReadOptions, time: str) -> tuple[Cells, 
         return cells, {}
     if layout and (options.entity or len({ticker for _, ticker in layout.values()}) > 1):
         return cells, layout
-    return _without_only_ticker(cells), {}
+    return _without_only_ticker(cells, time), {}
 
 
-def _without_only_ticker(cells: Cells) -> Cells:
+def _without_only_ticker(cells: Cells, time: str | None = None) -> Cells:
     layout = wide.two_levels(cells.levels) or cells.levels
     if len({ticker for _, ticker in layout.values()}) != 1:
         return cells
-    names = [layout.get(name, (name,))[0] for name in cells.frame.columns]
+    names = [n if n == time else layout.get(n, (n,))[0] for n in cells.frame.columns]
     return replace(cells, frame=_renamed(cells.frame, names))
 
 
