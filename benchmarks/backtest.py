@@ -127,7 +127,6 @@ def results():
     yield from compared()
     yield next(compared("market"))
     yield next(compared("market", 60_000, 8, 1500, against="tree"))
-    yield from settings()
 
 
 def main():
