@@ -62,6 +62,8 @@ def test_a_row_is_its_own_neighbour_only_when_live_is_asked_for():
     frame = panel()
     model = Model(**STORED | {"k": 1}).fit(frame, **KEYS)
     assert model.predict(frame, as_of="live")["prediction"].equals(frame["y"])
+    last = frame.select("time", "a", "b").tail(1).to_dicts()
+    assert model.predict(last, as_of="live")[0]["prediction"] == frame["y"][-1]
     assert not (model.predict(frame)["prediction"] == frame["y"]).any()
     assert model.predict(frame.to_pandas().set_index("time").iloc[-1])["cutoff"].notna().all()
 

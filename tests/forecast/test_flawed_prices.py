@@ -180,3 +180,11 @@ def test_a_trailing_horizon_of_several_rows_accumulates(horizon, whole):
         ]
         found = trailing(whole * returns, times, horizon=horizon, accumulate=how)
         np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
+def test_the_default_states_warm_up_is_no_error_in_a_short_file_with_a_hole():
+    frame = pl.DataFrame(
+        {"time": np.r_[weekdays(30), weekdays(30, "2022-01-03")], "p": PRICES[:60]}
+    )
+    summary = Model(states={"price": "p"}, horizon=1).fit(frame, time="time").summary
+    assert summary.rows_dropped > summary.rows_used > 0

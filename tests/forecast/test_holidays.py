@@ -19,6 +19,7 @@ def test_empty_holiday_rows_give_the_forecasts_of_a_file_without_them():
     for as_of in (None, days[804], days[809]):  # Each is a holiday, or five rows after one.
         assert messy.predict(as_of=as_of)["prediction"].item() is not None
         assert_frame_equal(messy.predict(as_of=as_of), clean.predict(as_of=as_of))
+    assert messy.summary.notes == ["Rows without a price, left out: 30."]
     near = messy.neighbors()
-    assert messy.rows()["t"][near["row"]].to_list() == near["time"].to_list()
+    assert days[near["row"]].to_list() == near["time"].to_list()
     assert_frame_equal(messy.backtest().rows, clean.backtest().rows)

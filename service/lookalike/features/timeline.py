@@ -111,23 +111,26 @@ class Timeline:
         ends, starts = np.sort(expiry[lapses]), np.sort(self.ordered_times[np.roll(lapses, 1)])
         return starts.searchsorted(self.clock, side="right") - ends.searchsorted(self.clock)
 
-    @property
+    @cached_property
     def _following(self) -> Ints:
-        return np.append(np.where(self.ages[1:] > 0, self.ordered_times[1:], NEVER), NEVER)
+        following = np.roll(self.ordered_times, -1)
+        following[np.flatnonzero(self.ages == 0) - 1] = NEVER
+        return following
 
     @cached_property
     def _lifetimes(self) -> Ints:
         """An entity's first row takes the lifetime of the dataset's latest row that has its own."""
-        lifetimes, times = self.continuity.lifetimes.copy(), self.ordered_times
-        known = self.by_time[self.ages[self.bars[self.by_time]] > 0]
-        firsts = np.flatnonzero(self.ages == 0)
+        lifetimes, firsts = self.continuity.lifetimes.copy(), np.flatnonzero(self.ages == 0)
+        is_later = np.ones(len(lifetimes), np.bool_)
+        is_later[self.by_entity[firsts]] = False
+        known = np.flatnonzero(is_later[self.by_time])  # places in `by_time`
         if len(known) == 0:
-            lifetimes[:] = _AGES
-            return lifetimes
-        latest = self.times[known].searchsorted(times[firsts], side="right") - 1
+            return np.full(len(lifetimes), _AGES)
+        times = self.ordered_times[firsts]
+        latest = known.searchsorted(self.starts[self.clock.searchsorted(times, side="right")]) - 1
         lifetimes[firsts] = np.maximum(
-            lifetimes[self.bars[known[np.maximum(latest, 0)]]],
-            self.times[known[0]] - 1 - times[firsts],  # Until then nothing is overdue.
+            lifetimes[self.bars[self.by_time[known[np.maximum(latest, 0)]]]],
+            self.times[self.by_time[known[0]]] - 1 - times,  # Until then nothing is overdue.
         )
         return lifetimes
 

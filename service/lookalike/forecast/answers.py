@@ -78,10 +78,10 @@ class Prepared:
         known, note = (
             one.gather(np.arange(len(one)).repeat(each)) if each > 1 else one for one in remarks
         )
-        reason = known.zip_with(
-            known.is_not_null() & frame["reason"].is_not_null(), frame["reason"]
-        )
-        frame.replace_column(frame.get_column_index("reason"), reason)
+        if known.null_count() < len(known):
+            own = frame["reason"]
+            reason = known.zip_with(known.is_not_null() & own.is_not_null(), own)
+            frame.replace_column(frame.get_column_index("reason"), reason)
         return replace(answer, frame=frame.hstack([note]))
 
 

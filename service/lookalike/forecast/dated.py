@@ -155,7 +155,7 @@ def _rows(fitted: Fitted, frame: pl.DataFrame, times: pl.Series) -> pl.DataFrame
     for name in needed:
         if (sent := find(name, frame.columns)) is None:
             raise InvalidInputError(
-                f"Queries with times are raw rows, so they need {listed(needed)}, but have no "
+                f"Queries with times are raw rows, read from {listed(needed)}, but these have no "
                 f"{quoted(name)}; add it, or give as_of='live' to send finished states."
             )
         column, dtype = frame[sent].alias(name), table.frame[name].dtype

@@ -168,7 +168,7 @@ def fit(
         cutoffs=schedule.count_cutoffs(),
         ignored_features=list(compress(features, distance.ignored(live)[0])),
         joined_features=[name for name in features if name in history.published],
-        notes=_notes(columns, history),
+        notes=_notes(table, columns, history),
     )
     cadence = Cadence.of(*columns.table.frame[table.key]) if table.time else Cadence()
     summary.settings = settings.of_model(spec, summary, cadence)
@@ -195,8 +195,12 @@ def fit(
     return fitted
 
 
-def _notes(columns: Columns, history: History) -> list[str]:
+def _notes(table: Table, columns: Columns, history: History) -> list[str]:
     notes, states = history.flaws.notes(), columns.spec.states
+    if columns.numbers is not None:
+        rows = (table.frame[str(table.time)].to_physical() <= columns.cutoff).sum()
+        if empty := int(rows) - len(history.rows):
+            notes.insert(0, f"Rows without a price, left out: {empty:,}.")
     if states and normalize(states.column) == "prc" and history.flaws.listed(NOT_POSITIVE):
         notes.append("In CRSP's PRC a minus marks a quote's midpoint; remove it to use that price.")
     if history.bar_lengths is not None:

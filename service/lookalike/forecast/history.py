@@ -86,21 +86,21 @@ def arrange(columns: Columns) -> History:
     units = columns.units()
     if units is not None:
         kept = kept & ~np.isnan(units)
-    if spec.missing is None:
+    # Calibrated's own states lack only their first bars, and there is nothing to leave out.
+    if spec.missing is None and (spec.features or columns.method == "plain"):
         _refuse_to_drop_most(missing, int(kept.sum()), int(labelled.sum()), flaws)
 
     usable_at = usable_times(timeline.times, labels.known_at, spec.embargo)
-    pool, rest = order[kept[order]], order[~kept[order]]
-    if not _ascending(usable_at[pool]):
-        pool = pool[np.argsort(usable_at[pool], kind="stable")]
-    rows = np.concatenate([pool, rest])
+    rows, count = _positions(order, kept, usable_at)
+    # A single series mostly comes in this order, and its arrays then need no second copy.
+    placed = slice(len(rows)) if _ascending(rows) and rows.max(initial=0) < len(rows) else rows
     times, values = timeline.times[rows], _stack(features, rows)
     panel = columns.table.time is not None and timeline.names is not None
     until = timeline.live_until(spec.max_age)[rows] if panel else None
     sections = RankedSections.of(values, times, until) if spec.scaler == "rank" else None
     group_names, bar_lengths, groups = _groups(columns)
     bars, by_position = (
-        timeline.bars[rows],
+        timeline.bars[placed],
         {id(at): at[rows] for at in _distinct(columns.published)},
     )
     targets, units = targets[rows], None if units is None else units[rows]
@@ -108,8 +108,8 @@ def arrange(columns: Columns) -> History:
     return History(
         values=values if sections is None else sections.rank(values, times),
         targets=targets,
-        usable_at=usable_at[pool],
-        known_at=labels.known_at[rows],
+        usable_at=usable_at[placed][:count],
+        known_at=np.require(labels.known_at[placed], requirements="W"),
         times=times,
         rows=rows if columns.numbers is None else columns.numbers[rows],
         entities=timeline.entities[rows],
@@ -120,11 +120,13 @@ def arrange(columns: Columns) -> History:
         group_names=group_names,
         sections=sections,
         missing=missing,
-        dropped=int(labelled.sum()) - len(pool),
+        dropped=int(labelled.sum()) - count,
         units=units,
         scaled=None if several else columns.scaled(units, targets, rows),
         outcomes=[Outcome.of(*pair, units, rows) for pair in several],
-        clock=Clock(timeline.clock[timeline.clock <= cutoff], columns.table.time_info),
+        clock=Clock(
+            timeline.clock[: timeline.clock.searchsorted(cutoff, "right")], columns.table.time_info
+        ),
         live_until=until,
         bar_lengths=bar_lengths,
         levels=columns.levels.values[bars] if columns.levels else None,
@@ -133,6 +135,14 @@ def arrange(columns: Columns) -> History:
         published={name: by_position[id(at)] for name, at in columns.published.items()},
         paths=paths,
     )
+
+
+def _positions(order: Ints, kept: Mask, usable_at: Ints) -> tuple[Ints, int]:
+    """The rows in tie order, and how many of them can be neighbours."""
+    pool, rest = order[kept[order]], order[~kept[order]]
+    if not _ascending(usable_at[pool]):
+        pool = pool[np.argsort(usable_at[pool], kind="stable")]
+    return np.concatenate([pool, rest]), len(pool)
 
 
 def grouped(within: Codes, lengths: BarLengths, times: Ints, own: Ints | None) -> Ints:

@@ -75,7 +75,8 @@ def latest_states(
 def _raw_rows(fitted: Fitted, queries: Queries) -> RawRows | None:
     """If the queries carry times."""
     if isinstance(queries, list | tuple) and queries and isinstance(queries[0], Mapping):
-        if not time_column(fitted.table, list(map(str, queries[0]))):
+        keys = chain.from_iterable(one for one in queries if isinstance(one, Mapping))
+        if not time_column(fitted.table, list(map(str, dict.fromkeys(keys)))):
             return None
         try:
             queries = pl.DataFrame(queries, infer_schema_length=None, strict=False)
@@ -93,6 +94,7 @@ def _raw_rows(fitted: Fitted, queries: Queries) -> RawRows | None:
 def _cells(fitted: Fitted, queries: Queries) -> tuple[Floats, _Extras]:
     features, groups = fitted.summary.features, fitted.history.group_names
     optional = ["as_of"] if groups is None else ["as_of", groups.name]
+    ignored = [fitted.table.time] if fitted.table.time else []  # under `LIVE`
     if isinstance(queries, pl.DataFrame):
         return _from_frame(queries, features, optional)
     if isinstance(queries, np.ndarray) and queries.ndim == 2:
@@ -102,7 +104,7 @@ def _cells(fitted: Fitted, queries: Queries) -> tuple[Floats, _Extras]:
         if all(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
             return _from_rows(queries, features), {}
         if all(issubclass(kind, Mapping) for kind in kinds):
-            return _from_objects(queries, features, optional)
+            return _from_objects(queries, features, optional + ignored)
     raise InvalidInputError(
         "`queries` must be a table, a list of objects by feature name, or a list of arrays in "
         f"the order {listed(features)}; put a single query in a list, and do not mix the two."

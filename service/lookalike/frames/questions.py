@@ -20,6 +20,7 @@ from lookalike.specs.times import to_moment
 from lookalike.specs.validation import parse
 
 AS_OF = "as_of"  # the optional column of a frame of queries
+_FEW_CELLS = 4096
 _BY_LEVEL = {"quantiles": "quantile", "expected_shortfall": "shortfall"}
 
 
@@ -49,6 +50,8 @@ class Question:
             queries = [queries]
         if isinstance(queries, Mapping) and not frames.holds_columns(queries):
             queries = [queries]
+        if frames.kind_of(queries) == "numpy" and _is_small_matrix(queries):
+            queries = queries.tolist()
         by_position = frames.is_unnamed(queries)
         if not isinstance(queries, list | tuple | None):
             frame, queries = frames.to_polars(queries), None
@@ -97,6 +100,11 @@ class Question:
             request.entities,
             request.columns,
         )
+
+
+def _is_small_matrix(array: Any) -> bool:
+    """Reading one as a table would cost more, column by column, than answering it."""
+    return bool(array.ndim == 2 and array.dtype == "float64" and 0 < array.size <= _FEW_CELLS)
 
 
 def _with_times(frame: pl.DataFrame, as_of: Any) -> pl.DataFrame:
