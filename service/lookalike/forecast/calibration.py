@@ -11,9 +11,9 @@ from lookalike.forecast.fitting import Fitted
 from lookalike.forecast.track_record import TrackRecord, track_record
 from lookalike.specs.models import Weights
 
+FEW_OUTCOMES = 20  # independent ones; with fewer, trust is at most their share of this
 _TO_EARN, _TO_LOSE = 2, 3  # the t-statistics that move a trust of 0, or of more, off its prior
 _FEWEST_BLOCKS = 4
-_PRIOR_FOR_VOLATILITY = 4  # independent outcomes at which its analogues are half trusted
 _PRIOR_RETURNS, _PRIOR_OTHERS = 100, 10  # independent errors that Student's t counts as
 _RETURN_DEVIATION = 1.05  # in forecast volatilities, which have errors of their own
 _DEGREES = 6  # of freedom
@@ -63,13 +63,11 @@ def _learn(fitted: Fitted, setting: Setting, stop: int) -> Calibration:
     history, overlap = fitted.history, int(fitted.periods.overlaps(np.array([stop]))[0])
     periods = fitted.periods.numbers(record.positions)
     outcomes = _independent(record, periods, overlap)
-    candidate, trust = 0, 0.0
-    if history.scaled is not None and history.scaled.is_volatility:
-        trust = outcomes / (outcomes + _PRIOR_FOR_VOLATILITY)
+    candidate, trust = 0, float(history.scaled is not None and history.scaled.is_volatility)
     starts = np.flatnonzero(np.diff(periods // (2 * overlap - 1), prepend=-1))
     if len(starts) >= _FEWEST_BLOCKS:
         candidate, trust = _choose(record, starts, trust)
-    trust *= 1 - setting.shrinkage
+    trust = min(trust, outcomes / FEW_OUTCOMES) * (1 - setting.shrinkage)
     if history.classes is not None:
         return Calibration(candidate, trust, outcomes, np.nan, np.empty(0), np.empty(0))
     errors = record.misses - trust * record.gaps[:, candidate]

@@ -5,11 +5,18 @@ import polars as pl
 
 from lookalike.arrays import Floats, Ints
 from lookalike.errors import quoted
+from lookalike.forecast.calibration import FEW_OUTCOMES
 from lookalike.forecast.neighborhoods import Neighborhoods
 from lookalike.frames import series
 
-_FEW_OUTCOMES = 30
 _MISSING, _NO_FOLD, _FEW_ROWS, _FEW_SPACED, _TOO_FAR = range(5)
+_CAUTION = pl.Series(
+    "caution",
+    [
+        f"There is little history: earlier forecasts give fewer than {FEW_OUTCOMES} independent "
+        "outcomes, so this one leans on the baseline, and its range on an assumed shape."
+    ],
+)
 
 
 def reasons(found: Neighborhoods, k: int, used: Ints) -> pl.Series:
@@ -47,6 +54,8 @@ def _sentence(found: Neighborhoods, k: int, cause: int, figure: int) -> str:
     if cause == _FEW_ROWS:
         scope = f" with the query's {quoted(spec.within)}" if spec.within else ""
         scope += " of the query's bar length" if fitted.history.bar_lengths else ""
+        if fitted.k is None and figure == 0:
+            return f"No row{scope} was usable as of this time; add rows, or ask about a later one."
         return f"k={k} needs {k} usable rows{scope}, but there were {figure} as of this time."
     if cause == _FEW_SPACED and spec.episodes:
         return (
@@ -62,12 +71,7 @@ def _sentence(found: Neighborhoods, k: int, cause: int, figure: int) -> str:
 
 def cautions(outcomes: Floats) -> pl.Series:
     """A sentence for each calibrated forecast that had few independent outcomes to learn from."""
-    few = outcomes < _FEW_OUTCOMES
+    few = outcomes < FEW_OUTCOMES
     if not few.any():
         return series.nulls("caution", len(outcomes))
-    texts = [
-        f"There is little history: earlier forecasts give about {count} independent outcomes, so "
-        "this one leans on the baseline, and its range on an assumed shape."
-        for count in range(_FEW_OUTCOMES)
-    ]
-    return series.pick(pl.Series("caution", texts), np.where(few, outcomes, -1).astype(np.int64))
+    return series.pick(_CAUTION, np.where(few, 0, -1))
