@@ -3,6 +3,7 @@
 import re
 import time
 from datetime import date, datetime, timedelta
+from urllib.parse import parse_qsl, urlsplit
 
 import polars as pl
 import pytest
@@ -303,6 +304,22 @@ def test_a_verdict_is_only_of_this_data_and_these_settings(page, live):
     live.http.delete(f"/v1/jobs/{job.id}")
     visit(page, **same, study=job.id)
     expect(cells(page, "How alike")).to_have_count(10)
+
+
+def test_peers_take_characteristics_from_a_second_dataset(page, live):
+    rows, keys = synthetic_panel(25, 100), {"time": "time", "entity": "entity"}
+    live.client.upload("panel", rows.select(*keys, "return"), **keys)
+    live.client.upload("accounts", rows.select(*keys, "size", "value"), **keys)
+    visit(page, peers="panel")
+    page.get_by_label("A row's return").select_option("trailing")
+    page.get_by_label("Add characteristics from").select_option("accounts")
+    page.get_by_role("checkbox", name="size").check()
+    press(page, "Find peers")
+    press(page, "Run a peer study")
+    expect(link(page, "Open the report")).to_be_visible()
+    visit(page, **dict(parse_qsl(urlsplit(page.url).fragment)))
+    expect(link(page, "Open the report")).to_be_visible()
+    expect(page.locator("header")).to_contain_text("with accounts")
 
 
 def test_an_interrupted_study_runs_again_with_its_settings(page, live, held):

@@ -30,6 +30,7 @@ from lookalike.tables import Table
 _HISTORY_POINTS = 2500
 _STEPS_AHEAD = 60  # the most points of a path after its row; it has twice as many before
 _BARS_AHEAD = 21  # of a path, when the horizon is not a number of bars
+_MIN_BACK = 10  # bars of a path before its row
 _SAMPLE = 10_000  # the most rows behind a percentile or a fan
 
 
@@ -107,8 +108,8 @@ class _Bars:
             return np.empty(0, np.int64)
         ahead = spec.horizon if isinstance(spec.horizon, int) else _BARS_AHEAD
         steps = min(ahead, _STEPS_AHEAD)
-        back = max(2 * ahead, 0 if paths is None else int(paths.lengths.max()) - 1)
-        points = min(back, 2 * steps if paths is None else 2 * _STEPS_AHEAD)
+        back = max(2 * ahead, _MIN_BACK, 0 if paths is None else int(paths.lengths.max()) - 1)
+        points = min(back, 2 * _STEPS_AHEAD)
         before = np.arange(-points, 0) * back // points
         return np.concatenate([before, np.arange(steps + 1) * ahead // steps])
 

@@ -2,7 +2,7 @@
 
 import { link } from "./address.js";
 import { get, path } from "./api.js";
-import { anchor, el, heading, note, row, section, table } from "./dom.js";
+import { anchor, el, heading, note, row, section, table, worded } from "./dom.js";
 import { fittingSection } from "./fitting.js";
 import { rereadingSection } from "./upload.js";
 import { plural, whole } from "./words.js";
@@ -20,7 +20,7 @@ export async function datasetView(place) {
   return [
     heading(name, `Dataset of ${plural(dataset.rows, "row")}, revision ${dataset.revision}`, el("div", { className: "controls" }, links)),
     time !== null && (await fittingSection(dataset)),
-    section("How it was read", null, dataset.notes.map(note), table(["Column", "Role", "Type", "Read as", "Missing"], rows, 4)),
+    section("How it was read", null, dataset.notes.map(worded).map(note), table(["Column", "Role", "Type", "Read as", "Missing"], rows, 4)),
     await rereadingSection(dataset),
   ];
 }

@@ -62,9 +62,9 @@ export function jobStrip(job, offer, onChange = () => {}) {
 }
 
 function verdict(id, result) {
-  const { headline, findings, range } = result.verdict;
+  const { headline, findings, range, leak } = result.verdict;
   const text = `Out of sample, ${moment(result.start)} to ${moment(result.end)}. ${findings[0] ?? ""}`;
-  return [el("div", {}, range && el("h2", {}, range), el("h2", {}, headline), note(text)), anchor(link({ report: id }), "Open the report", "button")];
+  return [el("div", {}, !leak && range && el("h2", {}, range), el("h2", {}, headline), note(text)), anchor(link({ report: id }), "Open the report", "button")];
 }
 
 function invitation(job, { title, text }) {

@@ -40,6 +40,6 @@ function join(model, own, { dataset, delay }, columns) {
   if (columns.length === 0) throw new Error("Tick at least one column to compare.");
   const taken = [...own.columns.map((one) => one.name), ...model.features].map((name) => name.toLowerCase());
   const prefix = columns.some((name) => taken.includes(name.toLowerCase())) ? `${dataset} ` : "";
-  const joins = [...model.spec.joins, { dataset, columns, prefix, delay: delay.trim() || null, max_age: null }];
+  const joins = [...model.spec.joins, { dataset, columns, prefix, delay: delay.trim() || null }];
   return vary(model, { joins, features: [...model.features, ...columns.map((name) => prefix + name)] }, `with ${dataset}`);
 }

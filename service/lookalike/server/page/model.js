@@ -33,14 +33,14 @@ export async function modelView(place) {
   if (error) return [top, problem(error), another];
   const outcomes = [found.forecast.prediction, ...found.neighbors.map((one) => one.target)];
   const format = model.task === "regression" ? formatOf(model.target, model.spec.states, outcomes) : label;
-  const { reason } = found.forecast;
+  const [{ reason }, remarked] = [found.forecast, remarks(model, found, dataset).join(" ")];
   return [
     top,
     cautions(place, model, found, dataset).map((text) => caution(worded(text))),
     reason ? problem({ message: `There is no forecast for this date. ${reason}` }) : forecastFigures(model, found, format),
     found.forecast.caution && caution(found.forecast.caution),
     strip,
-    note(remarks(model, found, dataset).join(" ")),
+    remarked && note(worded(remarked)),
     charts(model, found, format, found.entities.length > 1 && entitiesSection(place, model, found, format)),
     another,
     el("footer", {}, "The forecast and its analogues use only what was known on the date; what followed is hindsight. Times are UTC."),
@@ -52,7 +52,7 @@ function describe(model, found, dataset) {
   return [
     el("strong", {}, subject(model, found?.forecast?.entity), when),
     model.features.includes(SHAPE) && " · by the last 60 bars' shape",
-    ` · version ${model.version}`,
+    ` · version\u00a0${model.version}`,
     dataset && others(model, dataset).map((one) => one && [" · ", one]),
   ];
 }

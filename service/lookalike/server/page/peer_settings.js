@@ -18,6 +18,10 @@ export async function peerSettings() {
 
 export const specOf = (place, { shared }) => ({ ...toRequest(shared, place), features: place.feature });
 
+/** Those of a spec's joins whose datasets exist, each with its dataset as `stored`. */
+export const joinsOf = ({ joins = [] }, datasets) =>
+  [joins].flat().map((one) => ({ ...one, stored: datasets.find(({ name }) => name === one?.dataset) })).filter((one) => one.stored);
+
 /** The URL names the settings and not the job, so that it outlives the job. */
 export async function placeOfStudy({ dataset, request }) {
   const { shared } = await peerSettings();
@@ -33,27 +37,38 @@ export function findsSamePeers(request, spec, { shared }) {
 const reported = (request) => ({ ...request, k: [request?.k].flat()[0] });
 
 /** No feature is ticked and no timing is assumed: either guess could look ahead. */
-export function settingsSection(dataset, place, { shared }) {
+export function settingsSection(dataset, datasets, place, { shared }) {
   const numbers = numbersOf(dataset);
+  const joins = joinsOf(toRequest(shared, place), datasets);
+  const joined = joins.flatMap(({ prefix = "", columns, stored }) => (columns ?? numbersOf(stored)).map((name) => prefix + name));
   const guess = place.returns ?? numbers.find((one) => /^ret(urn)?s?$/i.test(one));
   const returns = select({ name: "returns", required: true }, [["", "Choose…"], ...numbers], guess);
-  const chips = [...new Set([...place.feature, ...numbers])].map((name) => chip("feature", name, place.feature.includes(name)));
+  const chips = [...new Set([...place.feature, ...numbers, ...joined])].map((name) => chip("feature", name, place.feature.includes(name)));
   const tickAll = () => chips.forEach(({ control }) => (control.checked = control.value !== returns.value));
   const find = (texts, data) => {
     if (!data.has("feature")) throw new Error("Tick at least one characteristic to compare.");
     go({ peers: dataset.name, ...texts, feature: data.getAll("feature"), entity: place.entity, as_of: place.as_of });
   };
+  const join = ({ target }) => {
+    const data = new FormData(target.form);
+    const all = [...joins.map(({ stored, ...one }) => one), { dataset: target.value }];
+    go({ ...place, ...Object.fromEntries(data), feature: data.getAll("feature"), joins: JSON.stringify(all) });
+  };
+  const joinable = datasets.filter((one) => one.entity !== null && one.time !== null && one.name !== dataset.name).map((one) => one.name);
   const others = shared.filter((one) => !MAIN.includes(one.name));
   const fields = [
     el("div", { className: "chips" }, chips, button("All", tickAll)),
     field("Returns", returns),
     field("A row's return", select({ name: "returns_timing", required: true }, TIMINGS, place.returns_timing)),
     field("Peers", input("k", place.k, shared.find((one) => one.name === "k").fallback)),
+    joinable.length > 0 && field("Add characteristics from", select({ onchange: join }, [["", "Another dataset…"], ...joinable])),
     folded("All settings", others, place),
   ];
   return section("What makes a peer", "Tick the characteristics to compare. Each must have been known on its row's date.", form(find, "Find peers", fields));
 }
 
 /** The settings beyond the main ones, for the heading. */
-export const unusual = (place, { shared }) =>
-  shared.filter(({ name }) => place[name] && !MAIN.includes(name)).map(({ name }) => `${name}: ${place[name]}`);
+export function unusual(spec, datasets, { shared }) {
+  const texts = Object.entries(toTexts(shared, spec)).filter(([name]) => ![...MAIN, "joins"].includes(name));
+  return [...joinsOf(spec, datasets).map((one) => `with ${one.dataset}`), ...texts.map((pair) => pair.join(": "))];
+}

@@ -2,27 +2,27 @@
 
 import { change, link, replace } from "./address.js";
 import { get, orAbsent, path, withoutFaulty, write } from "./api.js";
-import { anchor, caution, el, field, heading, input, problem, select } from "./dom.js";
+import { anchor, caution, el, field, heading, input, problem, select, worded } from "./dom.js";
 import { folded, form, submit } from "./forms.js";
 import { bestJob, getJob, jobStrip, startStudy } from "./jobs.js";
 import { peerEvidence } from "./peer_evidence.js";
-import { findsSamePeers, peerSettings, placeOfStudy, settingsSection, specOf, unusual } from "./peer_settings.js";
+import { findsSamePeers, joinsOf, peerSettings, placeOfStudy, settingsSection, specOf, unusual } from "./peer_settings.js";
 import { toRequest } from "./schema.js";
 import { moment, plural } from "./words.js";
 
 const YEAR_MS = 365.25 * 86_400_000;
 
 export async function peersView(given) {
-  const [dataset, settings, place] = await Promise.all([get(path`v1/datasets/${given.peers}`), peerSettings(), spelledOut(given)]);
-  const [spec, choices] = [specOf(place, settings), settingsSection(dataset, place, settings)];
+  const [dataset, datasets, settings, place] = await Promise.all([get(path`v1/datasets/${given.peers}`), get("v1/datasets"), peerSettings(), spelledOut(given)]);
+  const [spec, choices] = [specOf(place, settings), settingsSection(dataset, datasets, place, settings)];
   const top = (time, controls) => {
     const what = `Peers: the entities with the most similar characteristics on ${time ? moment(time) : "a date"}`;
-    const subtitle = [[what, ...unusual(place, settings), ""].join(" · "), anchor(link({ dataset: dataset.name }), "data")];
-    return [heading(dataset.name, subtitle, controls), dataset.notes.map((text) => caution(text))];
+    const subtitle = [[what, ...unusual(spec, datasets, settings), ""].join(" · "), anchor(link({ dataset: dataset.name }), "data")];
+    return [heading(dataset.name, subtitle, controls), dataset.notes.map((text) => caution(worded(text)))];
   };
   if (spec.features.length === 0) return [top(), choices];
   const find = (asked) => write("POST", path`v1/datasets/${dataset.name}/peers`, { ...spec, ...asked, characteristics: true });
-  const [{ reply, error }, study] = await Promise.all([withoutFaulty(find, { as_of: place.as_of }), lastStudy(dataset, spec, settings)]);
+  const [{ reply, error }, study] = await Promise.all([withoutFaulty(find, { as_of: place.as_of }), lastStudy(dataset, datasets, spec, settings)]);
   const results = reply?.results ?? [];
   const own = results.find((one) => one.entity === place.entity);
   const shown = own ?? results.find((one) => one.own_mean !== null) ?? results[0];
@@ -48,9 +48,9 @@ function controls({ as_of }, results, entity) {
   return form(change, "Show", entities && field("Entity", entities), field("As of (UTC)", input("as_of", as_of, "Latest")));
 }
 
-async function lastStudy(dataset, spec, settings) {
-  const joined = await Promise.all([spec.joins ?? []].flat().map((one) => get(path`v1/datasets/${one.dataset}`).catch(orAbsent)));
-  const since = Math.max(...[dataset, ...joined].filter(Boolean).map((one) => new Date(one.updated_at)));
+function lastStudy(dataset, datasets, spec, settings) {
+  const used = [dataset, ...joinsOf(spec, datasets).map((one) => one.stored)];
+  const since = Math.max(...used.map((one) => new Date(one.updated_at)));
   const isOfData = (job) => job.kind === "peer_study" && job.dataset === dataset.name && job.revision === dataset.revision;
   return bestJob(since, (job) => isOfData(job) && findsSamePeers(job.request, spec, settings));
 }

@@ -29,9 +29,17 @@ export function toRequest(settings, texts) {
 
 /** The inverse of `toRequest`, without the settings that have their defaults. */
 export function toTexts(settings, request) {
-  const pairs = settings.map((one) => [one, one.name.split(".").reduce((part, key) => part?.[key], request)]);
+  const pairs = settings.map((one) => [one, bare(one.name.split(".").reduce((part, key) => part?.[key], request), one.kinds)]);
   const changed = pairs.filter(([one, value]) => value != null && !same(value, one.fallback));
   return Object.fromEntries(changed.map(([one, value]) => [one.name, written(value, one.kinds)]));
+}
+
+/** The objects of a list, such as joins, without their defaults either. */
+function bare(value, kinds) {
+  const { properties } = kindsOf(kinds.find((one) => one.items)?.items)[0] ?? {};
+  if (!properties || !Array.isArray(value)) return value;
+  const given = (item) => Object.keys(properties).filter((key) => item?.[key] != null && !same(item[key], properties[key].default));
+  return value.map((item) => Object.fromEntries(given(item).map((key) => [key, item[key]])));
 }
 
 export const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);

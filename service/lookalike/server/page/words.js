@@ -21,7 +21,7 @@ export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 export const plural = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 /** An API time, in UTC, without the parts that are zero. */
-export const moment = (time) => time.replace("T", " ").replace(/( 00:00)?:00Z$|Z$/, "");
+export const moment = (time) => time.replace("T", " ").replace(/( 00:00)?:00Z$|(?<=\.\d{3})000Z$|Z$/, "");
 
 /** One format for a column: by its name if it is `derived` from prices, or else by its `values`. */
 export function formatOf(column, derived, values) {
