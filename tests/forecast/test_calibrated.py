@@ -236,3 +236,11 @@ def test_a_quiet_entitys_range_is_not_moved_by_a_wild_ones_mean():
     quiet = rows.filter(pl.col("entity") == "s0")
     assert quiet["trust"].mean() > 0.5
     assert (quiet["target"] > quiet["quantile_0.9"]).mean() < 0.13
+
+
+@pytest.mark.parametrize("horizon", [1, 21])
+def test_a_returns_volatility_is_the_deviation_of_one_bar(horizon):
+    moves = np.random.default_rng(0).normal(0, 0.01, 3000)
+    frame = pl.DataFrame({"time": days(3000), "close": np.exp(moves.cumsum())})
+    rows = model(frame, **PRICES | {"horizon": horizon}).backtest().rows
+    assert rows["volatility"].mean() == pytest.approx(0.01, rel=0.03)

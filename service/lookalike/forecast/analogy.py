@@ -68,7 +68,8 @@ class Analogy:
             local, usual = deviations(widest), _deviation_in_range(self.found)
         else:
             near = widest if scaled.is_volatility else replace(widest, targets=scaled.volatilities)
-            local, usual = near.means, self._usual_volatility()
+            bias = 1.0 if scaled.is_volatility else scaled.bias  # a return's scale is a deviation
+            local, usual = near.means / bias, self._usual_volatility() / bias
         share = self.widest / (self.widest + _PRIOR_NEIGHBORS)
         return (share * local + (1 - share) * usual) * self.units
 

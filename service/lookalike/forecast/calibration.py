@@ -13,9 +13,10 @@ from lookalike.specs.models import Weights
 
 FEW_OUTCOMES = 20  # independent ones; with fewer, trust is at most their share of this
 _TO_EARN, _TO_LOSE = 2, 3  # the t-statistics that move a trust of 0, or of more, off its prior
+_PER_HALVING = 0.2  # of k, added to the first: each is one more chance of luck
 _FEWEST_BLOCKS = 4
 _PRIOR_RETURNS, _PRIOR_OTHERS = 100, 10  # independent errors that Student's t counts as
-_RETURN_DEVIATION = 1.05  # in forecast volatilities, which have errors of their own
+_RETURN_DEVIATION = 1.04  # in forecast volatilities, which have errors of their own
 _DEGREES = 6  # of freedom
 _ENTRY_BYTES = 2000
 
@@ -114,7 +115,7 @@ def _choose(record: TrackRecord, starts: Ints, prior: float) -> tuple[int, float
         noise = np.square(products - slopes * squares).sum(axis=0)
         effective = total**2 / np.square(squares).sum(axis=0)  # a few blocks may hold all the gaps
         noise *= effective / np.maximum(effective - _FEWEST_BLOCKS + 1, 0)
-        needed = _TO_LOSE if prior else _TO_EARN
+        needed = _TO_LOSE if prior else _TO_EARN + _PER_HALVING * np.arange(len(total))
         kept = np.fmax(1 - needed**2 * noise / np.square(covariance - prior * total), 0)
     trusts = np.clip(prior + np.nan_to_num(kept * (slopes - prior)), 0, 1)
     gains = trusts * (2 * products - trusts * squares)

@@ -1,5 +1,6 @@
 """Outcomes in units of their own day's volatility, so that calm and wild days can be compared."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -28,6 +29,12 @@ class Scaled:
             return cls(units, ratios, ratios, horizon, True)
         widest = cap * np.sqrt(horizon)
         return cls(units, np.clip(returns / units, -widest, widest), ratios, horizon, False)
+
+    @property
+    def bias(self) -> float:
+        """The mean volatility over the horizon of normal moves whose deviation is 1."""
+        half = self.horizon / 2
+        return math.exp(math.lgamma(half + 0.5) - math.lgamma(half)) / math.sqrt(half)
 
     @property
     def nbytes(self) -> int:

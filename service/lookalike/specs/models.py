@@ -400,7 +400,7 @@ class Forecast(_Result):
     expected_shortfall: dict[str, float] | None = Field(
         None, description="By level under 0.5: the mean outcome at or below that quantile."
     )
-    volatility: float | None = Field(None, description="Per bar, beside a calibrated return.")
+    volatility: float | None = Field(None, description="The deviation of one bar's return.")
     probabilities: dict[str, float] | None = Field(
         None, description="By class; under `plain`, its share of the votes."
     )
