@@ -1,8 +1,11 @@
 """What the conveniences of Python cost: estimators, saved models, plots and restored times."""
 
+import contextlib
 import copy
+import io
 import pickle
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -78,6 +81,16 @@ def _shown():
     yield Result(
         "Model.plot on 5,000 bars", timed(model.plot)[0], "its analogues", timed(model.analogues)[0]
     )
+    ours = timed(lambda: (repr(model), model._repr_html_(), repr(model.analogues())))[0]
+    yield Result(
+        "Print a model, its settings and its analogues",
+        ours,
+        "a fit",
+        timed(lambda: Model(**spec).fit(bars))[0],
+    )
+    with contextlib.redirect_stderr(io.StringIO()):
+        ours, theirs = (timed(partial(model.backtest, progress=on))[0] for on in (True, False))
+    yield Result("A backtest with a progress bar", ours, "without", theirs)
     in_utc = Model(**spec).fit(bars.tz_localize("UTC"))
     ours, theirs = timed(model.predict)[0], timed(in_utc.predict)[0]
     yield Result("One forecast with naive times, to pandas", ours, "with times in UTC", theirs)

@@ -42,6 +42,7 @@ def desk(server, tmp_path, monkeypatch):
     )
     for name in ("prices.csv", "spx.csv"):
         sp500.load().assign(Ticker="SPX").to_csv(name)
+    Path("cpi.csv").write_text("released,month,cpi\n2018-08-10,2018-07,2.9\n", "utf-8")
     panel = (
         synthetic_panel().rename({"return": "ret", "time": "Date", "entity": "Ticker"}).to_pandas()
     )

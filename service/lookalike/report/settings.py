@@ -25,6 +25,7 @@ _SHOWN_ELSEWHERE = {
 def of_model(spec: ModelSpec, summary: FitSummary, bars: Cadence) -> dict[str, str]:
     """By field, for the method and those that differ from their defaults."""
     ahead = words.joined([bars.count(one) for one in spec.horizons or [1]])
+    known = "outcomes are" if summary.outcomes else "outcome is"
     of_join = Cadence("joined period")
     lags = (
         f"{name} from {(of_join if name in summary.joined_features else bars).count(lag)} earlier"
@@ -33,7 +34,7 @@ def of_model(spec: ModelSpec, summary: FitSummary, bars: Cadence) -> dict[str, s
     joined = ", ".join(join.dataset for join in spec.joins)
     sentences = {
         "k": f"Each forecast comes from the {summary.k} nearest rows.",
-        "horizon": f"A row becomes a neighbour only once its outcome is known, {ahead} later.",
+        "horizon": f"A row becomes a neighbour only once its {known} known, {ahead} later.",
         "window": f"Neighbours come only from the last {spec.window} of history: now "
         f"{summary.live_rows:,} of {summary.rows_used:,} rows. It is not a pattern's length, which "
         "is a feature such as path_60.",
