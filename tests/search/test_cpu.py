@@ -10,6 +10,7 @@ from lookalike.search.cpu.shortlist import SLACK, prune
 from lookalike.search.cpu.sweep import Sweep
 from lookalike.search.cpu.tile import INTEGERS
 from lookalike.search.cpu.tree import Tree
+from lookalike.search.engine import Route
 from lookalike.search.sorting import sort_pairs
 from tests.search.reference import check, check_alone, route_named
 
@@ -133,3 +134,12 @@ def test_neighbors_are_sorted_by_distance_and_then_row():
         room = np.resize(values, 2 * size), np.resize(ids, 2 * size)
         sort_pairs(*room, size, np.empty(2 * size + 4096, np.uint32))
         np.testing.assert_array_equal(room[1][:size], ids[np.lexsort((ids, values))])
+
+
+def test_threads_can_share_one_query_in_a_tree():
+    class InParts(Tree):
+        def propose(self, batch, k):
+            return super().propose(batch, k, 3)
+
+    rows = factors(np.random.default_rng(0), 20_000, 14)
+    check_alone(Route("simd", "cpu", InParts), rows, rows[-1:], 10, lo=50, hi=19_000)

@@ -67,12 +67,15 @@ def prefetch(_, array, offset):
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
-        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(fetch, [address, _I32(0), _I32(3), _I32(1)])
+        fetch(builder, builder.gep(data, [args[1]]))
 
     return types.void(array, types.int64), emit
+
+
+def fetch(b: Any, address: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(b.module, kind, "llvm.prefetch.p0")
+    b.call(function, [b.bitcast(address, cgutils.voidptr_t), _I32(0), _I32(3), _I32(1)])
 
 
 def _mixed(b: Any, gaps: Any, mix: Any, column: Any) -> Any:

@@ -7,19 +7,17 @@ guess is ever wrong, the floor shows it and the search is repeated.
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from lookalike.arrays import Ints
-from lookalike.runtime import threads
 from lookalike.runtime.jit import kernel
 from lookalike.search.cpu.layout import Layout
-from lookalike.search.cpu.sweep import Sweep, coarsest, make_tiles, room_for
+from lookalike.search.cpu.sweep import Sweep, make_tiles, room_for, sweep_all
 from lookalike.search.cpu.vectors import BLOCK, QUERIES
-from lookalike.search.engine import Proposal, join, with_spare
-from lookalike.search.queries import narrow, share, useful_threads
-from lookalike.search.space import Batch, Rounding, Space
+from lookalike.search.engine import Proposal, with_spare
+from lookalike.search.queries import share, useful_threads
+from lookalike.search.space import Batch, Space
 
 _PARTITIONS = 17  # A prime, so that a panel's entities seldom fall into step with it.
 _ROUNDS = (1, 4, 9, _PARTITIONS)  # How many partitions are done each time the shortlists are cut.
@@ -51,17 +49,8 @@ class Scan:
         parts = max(1, workers * _QUERIES_PER_THREAD // max(queries, _QUERIES_PER_THREAD))
         rounds = 1 + queries // (max(_MIN_TASK, _TASK_BYTES // (4 * width + 16 * count)) * workers)
         chunks = share(costs, min(queries // QUERIES, workers // parts * rounds))
-        found = [Proposal.empty(queries, room_for(count), Rounding()) for _ in range(parts)]
-
-        def work(task: tuple[int, slice]) -> Rounding:
-            part, some = task
-            mine = batch.pick(some)
-            lo, hi = narrow(mine.lo, mine.hi, part, parts)
-            sweep = self._sweep(replace(mine, lo=lo, hi=hi), k, count)
-            return sweep.write(found[part], np.arange(some.start, some.stop))
-
-        roundings = threads.run(work, [(part, some) for some in chunks for part in range(parts)])
-        return replace(join(found), rounding=coarsest(roundings))
+        members = [np.arange(chunk.start, chunk.stop) for chunk in chunks]
+        return sweep_all(batch, count, members, parts, lambda some: self._sweep(some, k, count))
 
     def _sweep(self, batch: Batch, k: int, count: int) -> Sweep:
         sweep, (queries, width) = Sweep(self._layout, batch, count), batch.points.shape

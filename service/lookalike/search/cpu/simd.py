@@ -4,13 +4,12 @@ import threading
 
 import numpy as np
 
-from lookalike.runtime import threads
 from lookalike.search.cpu.rotation import Rotation
 from lookalike.search.cpu.scan import Scan
 from lookalike.search.cpu.tree import MAX_NARROW, Tree
 from lookalike.search.engine import Proposal, with_spare
 from lookalike.search.metric import Metric, Norm
-from lookalike.search.queries import Queries
+from lookalike.search.queries import Queries, useful_threads
 from lookalike.search.space import Batch, Space
 
 # Costs are in units of what the scan spends on one value for one query of a large batch.
@@ -19,6 +18,7 @@ _TREE_PER_VALUE = 2
 _TREE_PER_CANDIDATE = 1500  # Beyond what the scan spends on one.
 _TREE_PER_BATCH = 15_000_000
 _BUILDING_PER_ROW, _BUILDING_PER_VALUE, _ROTATING_PER_PRODUCT = 5000, 500, 2
+_VALUES_PER_THREAD = 2_000_000
 _MAX_ROTATED = 1024
 _TRIAL_QUERIES = 16
 _BATCHES_PER_TRIAL = 64
@@ -35,16 +35,20 @@ class SimdEngine:
 
     def propose(self, batch: Batch, k: int) -> Proposal:
         width, span = self._space.width, int(batch.hi.max() - batch.lo.min())
+        queries = len(batch.lo)
         scanning = (int((batch.hi - batch.lo).sum()) + _READING * span) * width
-        saving = scanning - _TREE_PER_CANDIDATE * with_spare(k) * len(batch.lo) - _TREE_PER_BATCH
+        saving = scanning - _TREE_PER_CANDIDATE * with_spare(k) * queries - _TREE_PER_BATCH
         tree = self._tree_for(batch, saving) if saving > 0 else None
-        if tree and self._cost_in(tree, batch, k, span * width) < saving:
-            return tree.propose(batch, k)
+        if tree:
+            values = self._values_per_query(tree, batch, k) * queries
+            if _TREE_PER_VALUE * values + _READING * min(values, span * width) < saving:
+                workers = useful_threads(int(values), _VALUES_PER_THREAD)
+                return tree.propose(batch, k, max(1, workers // queries))
         with self._lock:
             self._scan = self._scan or Scan(self._space)
         return self._scan.propose(batch, k)
 
-    def _cost_in(self, tree: Tree, batch: Batch, k: int, values: int) -> float:
+    def _values_per_query(self, tree: Tree, batch: Batch, k: int) -> float:
         """From a trial on a few queries, which batches of like k and ranges share."""
         queries = len(batch.lo)
         key = k.bit_length(), int((batch.hi - batch.lo).mean()).bit_length()
@@ -53,8 +57,7 @@ class SimdEngine:
             some = batch.pick(slice(None, None, -(-queries // _TRIAL_QUERIES)))
             each = tree.values_read(some, k) / len(some.lo)
         self._trials[key] = each, uses + 1
-        idle = max(1, min(threads.count(), 4) / queries)  # Threads cannot share one query.
-        return idle * (_TREE_PER_VALUE * each * queries + _READING * min(each * queries, values))
+        return each
 
     def _tree_for(self, batch: Batch, saving: int) -> Tree | None:
         """A rotated tree suits one vector of weights. Narrow rows that meet a second get a tree

@@ -4,11 +4,13 @@
 
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from lookalike.search.cpu.vectors import AT, FLOATS, I64, LANES, VECTORS, Emitter
+from lookalike.search.cpu.vectors import AT, FLOATS, I16, I64, LANES, VECTORS, Emitter
+from lookalike.search.distances import fetch
 
 
 @intrinsic
@@ -28,6 +30,7 @@ def score_block(_, packed, block, halves, weights, group, points, q, step, norm,
             with cgutils.for_range(b, end, start=first) as loop:
                 weight, negated = e.splat(scale, loop.index), b.fneg(e.splat(point, loop.index))
                 values = e.load_packed(source, loop.index, args[2])
+                _fetch_halves(e, b.gep(source, [e.columns(0)]), loop.index)
                 gaps = [e.call(f"fmuladd.v{LANES}f32", x, weight, negated) for x in values]
                 _add_gaps(e, totals, gaps, 8)
             b.store(b.neg(end), read)
@@ -85,6 +88,12 @@ def multiply_block(_, blocks, block, points, q, out, at):
         e.store(e.values(totals), e.start(4), I64(0))
 
     return types.void(blocks, AT, points, AT, out, AT), emit
+
+
+def _fetch_halves(e: Emitter, block: Any, feature: Any) -> None:
+    """Start loading a feature of the next block: a processor cannot foresee the jump to it."""
+    for number in range(0, VECTORS, 32 // LANES):
+        fetch(e.builder, e.vector(block, feature, number, ir.VectorType(I16, LANES)))
 
 
 def _add_gaps(e: Emitter, totals: list[Any], gaps: list[Any], norm_argument: int) -> None:

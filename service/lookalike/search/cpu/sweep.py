@@ -3,11 +3,14 @@
 The scan and the tree differ only in which queries they send to which blocks.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from lookalike.arrays import Ints
+from lookalike.runtime import threads
 from lookalike.runtime.jit import kernel, leaf
 from lookalike.search.cpu.layout import Layout
 from lookalike.search.cpu.shortlist import SLACK, Rows, append_block, prune
@@ -21,7 +24,8 @@ from lookalike.search.cpu.tile import (
     weigh_stage,
 )
 from lookalike.search.cpu.vectors import BLOCK, QUERIES, aligned, has, lowest_bit
-from lookalike.search.engine import Proposal
+from lookalike.search.engine import Proposal, join
+from lookalike.search.queries import narrow
 from lookalike.search.space import Batch, Rounding, Singles, float32_rounding
 
 _GAPS = -1  # In place of a tile's arithmetic: each query alone.
@@ -107,10 +111,27 @@ class Sweep:
         )  # fmt: skip
         _cut(self._scores, self._rows, self._held, self.limits, keep, most)
 
-    def write(self, out: Proposal, places: Ints) -> Rounding:
+    def write(self, out: Proposal, places: Ints) -> None:
         _write(self._rows, self._held, places, out.rows)
         out.floors[places] = self.limits
-        return self.rounding
+
+
+def sweep_all(
+    batch: Batch, count: int, chunks: Sequence[Ints], parts: int, run: Callable[[Batch], Sweep]
+) -> Proposal:
+    """A thread's task is an ascending chunk of queries, in one of `parts` stretches of the rows."""
+    found = [Proposal.empty(len(batch.lo), room_for(count), Rounding()) for _ in range(parts)]
+
+    def work(task: tuple[Ints, int]) -> Rounding:
+        chunk, part = task
+        some = batch if len(chunks) == 1 else batch.pick(chunk)
+        lo, hi = narrow(some.lo, some.hi, part, parts)
+        sweep = run(replace(some, lo=lo, hi=hi))
+        sweep.write(found[part], chunk)
+        return sweep.rounding
+
+    roundings = threads.run(work, product(chunks, range(parts)))
+    return replace(join(found), rounding=coarsest(roundings))
 
 
 def coarsest(roundings: Sequence[Rounding]) -> Rounding:

@@ -18,7 +18,13 @@ from lookalike.search.cpu.layout import Layout
 from lookalike.search.cpu.rotation import Rotation
 from lookalike.search.cpu.shortlist import Rows
 from lookalike.search.cpu.single import score_boxes
-from lookalike.search.cpu.sweep import MIN_WIDTH_FOR_INTEGERS, Sweep, coarsest, make_tiles, room_for
+from lookalike.search.cpu.sweep import (
+    MIN_WIDTH_FOR_INTEGERS,
+    Sweep,
+    make_tiles,
+    room_for,
+    sweep_all,
+)
 from lookalike.search.cpu.tree_building import (
     FAR,
     boxes_in_blocks,
@@ -30,13 +36,14 @@ from lookalike.search.cpu.tree_building import (
 from lookalike.search.cpu.vectors import BLOCK, lowest_bit
 from lookalike.search.engine import Proposal, with_spare
 from lookalike.search.queries import useful_threads
-from lookalike.search.space import Batch, Rounding, Singles, Space, float32_rounding
+from lookalike.search.space import Batch, Singles, Space, float32_rounding
 
 MAX_NARROW = 12  # Wider rows are stored in half precision.
 _BOXED_FEATURES = 16
 _MAX_LEAF_ROWS, _WIDE_LEAF_ROWS = 512, 1024
 _SAMPLED_PER_LEAF = 32
 _SHARES = (0.45, 1.0)  # Of the radius.
+_VALUES_PER_VISIT = 500  # Sending a query to a leaf costs as much as reading these.
 _TASK_BYTES = 16_000_000
 _CANDIDATES_PER_THREAD = 3000
 
@@ -67,38 +74,37 @@ class Tree:
         chunks = np.array_split(np.arange(len(ids)), len(space.chunks(BLOCK)))
         self._layout.fill(lambda some: self._project(some, width), chunks)
 
-    def propose(self, batch: Batch, k: int) -> Proposal:
+    def propose(self, batch: Batch, k: int, parts: int = 1) -> Proposal:
+        """With too few queries for the threads, they may share `parts` stretches of the rows."""
         batch, count = self.rotation.batch(batch) if self.rotation else batch, self._count(k)
-        (queries, width), homes = batch.points.shape, self._homes(batch)
+        queries, width = batch.points.shape
         workers = useful_threads(queries * (k + 50), _CANDIDATES_PER_THREAD)
-        tasks = workers * (1 + queries * (8 * width + 16 * count + 4000) // (_TASK_BYTES * workers))
-        found = Proposal.empty(queries, room_for(count), Rounding())
-
-        def work(some: Ints) -> Rounding:
-            some = np.sort(some)
-            return self._sweep(batch.pick(some), homes[some], k, False).write(found, some)
-
-        # Queries near in the tree visit the same leaves, so they go together.
-        order = np.lexsort((homes, batch.groups))
-        rounding = coarsest(threads.run(work, np.array_split(order, min(tasks, queries))))
+        each = 8 * width + 16 * count + 2000 + len(self._starts)  # Bytes, with its visits.
+        tasks = workers * (1 + queries * each // (_TASK_BYTES * workers))
+        chunks = [np.arange(queries)]
+        if tasks > 1:  # Queries near in the tree visit the same leaves, so they go together.
+            order = np.lexsort((self._homes(batch), batch.groups))
+            chunks = [np.sort(chunk) for chunk in np.array_split(order, min(tasks, queries))]
+        found = sweep_all(batch, count, chunks, parts, lambda some: self._sweep(some, k, False))
+        rounding = found.rounding
         turning = self.rotation.rounding if self.rotation else 0.0
         return replace(found, rounding=rounding._replace(storing=rounding.storing + turning))
 
     def values_read(self, batch: Batch, k: int) -> int:
         """How many of the rows' values these queries would need, each on its own."""
         batch = self.rotation.batch(batch) if self.rotation else batch
-        return self._sweep(batch, self._homes(batch), k, True).values_read
+        return self._sweep(batch, k, True).values_read
 
     def _count(self, k: int) -> int:
         """Float32 alone is so accurate that the proof needs little room."""
         return with_spare(k) if self._layout.width >= MIN_WIDTH_FOR_INTEGERS else k + k // 32 + 3
 
-    def _sweep(self, batch: Batch, homes: Rows, k: int, alone: bool) -> Sweep:
-        layout, count = self._layout, self._count(k)
+    def _sweep(self, batch: Batch, k: int, alone: bool) -> Sweep:
+        layout, count, homes = self._layout, self._count(k), self._homes(batch)
         sweep, reached = Sweep(layout, batch, count), np.zeros(len(homes), np.float32)
         if layout.halves and not alone:  # Half precision has lost more than products do.
             sweep.use_products()
-        about = _about_home(homes, self._starts, layout.spans, batch.lo, batch.hi, 2 * count)
+        about = _about_home(homes, self._starts, layout.ids, batch.lo, batch.hi, 2 * count)
         queries = np.repeat(np.arange(len(homes), dtype=np.int32), about)
         steps = np.arange(len(queries)) - np.repeat(about.cumsum() - about, about)
         self._visit(sweep, queries, homes[queries] ^ steps.astype(np.int32), count + count // 8 + 1)
@@ -129,6 +135,7 @@ class Tree:
         visits = np.zeros((len(visited), 4), np.int64)
         visits[:, 0], visits[:, 1] = self._starts[visited], self._starts[visited + 1]
         visits[1:, 2], visits[:, 3] = tile_ends[:-1], tile_ends
+        sweep.values_read += _VALUES_PER_VISIT * len(queries)
         sweep.visit(visits, tiles, sweep.count, most)
 
     def _homes(self, batch: Batch) -> Rows:
@@ -160,16 +167,17 @@ class Tree:
 
 
 @kernel
-def _about_home(homes: Rows, starts: Ints, spans: Rows, lo: Ints, hi: Ints, rows: int) -> Ints:
+def _about_home(homes: Rows, starts: Ints, ids: Rows, lo: Ints, hi: Ints, rows: int) -> Ints:
     """How many of the leaves `home ^ 0, home ^ 1, ...` have that many rows in each range."""
     about = np.zeros(len(homes), np.int64)
     for q, home in enumerate(homes):
-        found = 0
+        found, first, end = 0, np.int32(lo[q]), np.int32(hi[q])
         while found < rows and about[q] < len(starts) - 1:
             other = home ^ about[q]
             for block in range(starts[other], starts[other + 1]):
-                inside = lo[q] <= spans[block, 0] and spans[block, 1] < hi[q]
-                found += inside * (BLOCK if block + 1 < starts[other + 1] else 1)
+                for lane in range(BLOCK):
+                    row = ids[np.uint64(block), lane]
+                    found += int((first <= row) & (row < end))
             about[q] += 1
     return about
 
