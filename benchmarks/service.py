@@ -166,7 +166,11 @@ def one_query():
         ours = np.median([once(partial(model.predict, query[None])) for query in queries][200:])
         theirs = min(
             np.median([once(partial(search, query[None], 15)) for query in queries[200:]])
-            for search in (faiss_panorama(rows, False, levels) for levels in (4, 8, 16) if levels <= features // 2)
+            for search in (
+                faiss_panorama(rows, False, levels)
+                for levels in (4, 8, 16)
+                if levels <= features // 2
+            )
         )
         work = f"`Model`: one query, market-like {size:,} x {features}, k=15"
         yield Result(work, ours, "Panorama", theirs, 1.5)
