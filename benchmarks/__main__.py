@@ -33,6 +33,7 @@ SECTIONS = {
     "python": "python:results",
     "nightly": "nightly:results",
     "outcomes": "outcomes:results",
+    "peers": "peers:results",
     "joins": "joins:results",
     "memory": "service:memory",
     "commands": "service:commands",

@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 from sklearn.neighbors import NearestNeighbors
 
+from benchmarks.results import HEADER, Result
 from lookalike.local.peers import Peers
 
 K, WINDOW, MIN_PERIODS = 10, 60, 2
@@ -78,32 +79,30 @@ def peak_bytes():
     return peak if sys.platform == "darwin" else peak * 1024
 
 
+def results(months=100, stocks=5000, features=94, device="cpu"):
+    frame = generate(stocks, months, features)
+    size, opening = 8 * frame.height * features, frame.head(6 * stocks)
+    fitted(opening, device).study(start=frame["time"][0], step=1, horizon=2)  # loads the kernels
+    study, ours = timed(monthly, frame, device)
+    full, default = timed(lambda: fitted(frame, device).study())
+    peak, table = peak_bytes(), frame.to_pandas()
+    loop(table.head(opening.height), frame.columns[3:])
+    expected, theirs = timed(loop, table, frame.columns[3:])
+    same = np.isclose(study.rows.select("mean", "volatility").to_numpy(), expected).all(axis=1)
+    assert same.mean() > 0.999  # scikit-learn breaks ties by rounding.
+    work = f"Monthly peers on {study.result.device}: {stocks:,} stocks x {months} x {features}"
+    yield Result(work, ours, "pandas and scikit-learn", theirs)
+    yield Result(f"The default study: {full.result.dates} yearly dates", default, "monthly", ours)
+    yield Result("Peak memory, with the panel", peak / 1e9, "the panel", size / 1e9, unit="GB")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
-    parser.add_argument("--months", type=int, default=600)
+    parser.add_argument("--months", type=int, default=600, help=f"At least {WINDOW + 24}.")
     parser.add_argument("--stocks", type=int, default=5000)
     parser.add_argument("--features", type=int, default=94)
-    given = parser.parse_args()
-    frame = generate(given.stocks, given.months, given.features)
-    size, opening = 8 * frame.height * given.features, frame.head(6 * given.stocks)
-    print(f"{given.stocks:,} stocks x {given.months} months x {given.features} characteristics")
-
-    fitted(opening, given.device).study(start=frame["time"][0], step=1, horizon=2)  # compile
-    study, ours = timed(monthly, frame, given.device)
-    print(f"lookalike ({study.result.device})  {ours:8.2f} s")
-    if given.months > WINDOW + 12:
-        full, seconds = timed(lambda: fitted(frame, given.device).study())
-        print(f"default study    {seconds:8.2f} s  ({full.result.dates} dates, with portfolios)")
-    peak = peak_bytes()
-    print(f"peak memory      {peak / 1e9:8.2f} GB = {peak / size:.2f}x the panel, panel included")
-
-    table = frame.to_pandas()
-    loop(table.head(opening.height), frame.columns[3:])
-    theirs, seconds = timed(loop, table, frame.columns[3:])
-    same = np.isclose(study.rows.select("mean", "volatility").to_numpy(), theirs).all(axis=1)
-    print(f"pandas + sklearn {seconds:8.2f} s  = {seconds / ours:.1f}x as long")
-    print(f"equal estimates  {same.mean():8.3%}   (scikit-learn breaks ties by rounding)")
+    print(HEADER, *(result.row() for result in results(**vars(parser.parse_args()))), sep="\n")
 
 
 if __name__ == "__main__":

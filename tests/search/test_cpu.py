@@ -79,7 +79,13 @@ def trees(monkeypatch):
         return propose(tree, *given)
 
     monkeypatch.setattr(Tree, "propose", noting)
-    for cost in ("_TREE_PER_BATCH", "_TREE_PER_CANDIDATE", "_BUILDING_PER_VALUE"):
+    for cost in (
+        "_TREE_PER_BATCH",
+        "_TREE_PER_CANDIDATE",
+        "_BUILDING_PER_VALUE",
+        "_MIN_TREE_ROWS",
+        "_BUILDING_OVERHEAD_ROWS",
+    ):
         monkeypatch.setattr(simd, cost, 0)
     return served
 

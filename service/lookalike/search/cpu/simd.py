@@ -18,6 +18,8 @@ _TREE_PER_VALUE = 2
 _TREE_PER_CANDIDATE = 1500  # Beyond what the scan spends on one.
 _TREE_PER_BATCH = 15_000_000
 _BUILDING_PER_ROW, _BUILDING_PER_VALUE, _ROTATING_PER_PRODUCT = 5000, 500, 2
+_BUILDING_OVERHEAD_ROWS = 16_000  # Finding the rotation and a trial, as so many more rows.
+_MIN_TREE_ROWS = 2500  # A query in a tree seldom costs less than scanning these.
 _VALUES_PER_THREAD = 2_000_000
 _MAX_ROTATED = 1024
 _TRIAL_QUERIES = 16
@@ -38,7 +40,8 @@ class SimdEngine:
         queries = len(batch.lo)
         scanning = (int((batch.hi - batch.lo).sum()) + _READING * span) * width
         saving = scanning - _TREE_PER_CANDIDATE * with_spare(k) * queries - _TREE_PER_BATCH
-        tree = self._tree_for(batch, saving) if saving > 0 else None
+        likely = saving - _MIN_TREE_ROWS * width * queries
+        tree = self._tree_for(batch, likely) if likely > 0 else None
         if tree:
             values = self._values_per_query(tree, batch, k) * queries
             if _TREE_PER_VALUE * values + _READING * min(values, span * width) < saving:
@@ -80,7 +83,7 @@ class SimdEngine:
                     rotates = False
             self._weights = weights.tobytes() if rotates else b""
             self._spent += saving
-            if self._spent < rows * building:
+            if self._spent < (rows + _BUILDING_OVERHEAD_ROWS) * building:
                 return None
             rotation = Rotation(self._space, weights) if rotates else None
             if rotation and rotation.dimension > max(MAX_NARROW, 0.6 * width):

@@ -58,12 +58,13 @@ class Sweep:
         self._held = np.zeros(queries, np.int64)
         self._scores = np.empty((queries, room), np.float32)
         self._rows = np.empty((queries, room), np.int32)
-        self._arithmetic, self._grid = _GAPS, 1.0
         self._weights, self._clips = batch.weights, np.empty((1, layout.width), np.float32)
+        self._prepare(_GAPS)
 
     def use_products(self) -> None:
-        self._arithmetic = MAXIMA if self.layout.norm == 1 else PRODUCTS
-        self.rounding = self.rounding._replace(cancelling=float32_rounding(self.layout.width))
+        if self._arithmetic == _GAPS:
+            self._prepare(MAXIMA if self.layout.norm == 1 else PRODUCTS)
+            self.rounding = self.rounding._replace(cancelling=float32_rounding(self.layout.width))
 
     def try_integers(self, k: int) -> None:
         """Go on in 16-bit integers, if the spare candidates are likely to cover their rounding.
@@ -82,11 +83,22 @@ class Sweep:
         grid = max(np.sqrt(box @ box) / _MAX_LENGTH, box.max() / _MAX_INTEGER)
         # Rows within a radius grow about as its power of the width, or less.
         if 1e-9 < grid < 0.6 * (self.count / k - 1) * small / (width**0.5 * min(width, 48)):
-            self._arithmetic, self._grid = INTEGERS, float(grid)
+            self._prepare(INTEGERS, float(grid))
             self._clips[0] = np.ceil(box / grid)
             self._weights = np.zeros((len(batch.weights), width + width % 2), np.float32)
             self._weights[:, :width] = batch.weights / grid
             self.rounding = self.rounding._replace(underflow=self.rounding.underflow + 1.02 * grid)
+
+    def _prepare(self, arithmetic: int, grid: float = 1.0) -> None:
+        """`grid` is what an integer 1 stands for."""
+        self._arithmetic, self._grid, width = arithmetic, grid, self.layout.width
+        self._words = words = (width + 1) // 2 if arithmetic == INTEGERS else width
+        self._step = step = _STAGE_WORDS if self.layout.staged else words
+        self._records, self._own = _records(self.batch.points, arithmetic, grid, words, step)
+        run = max(1, _RUN_BYTES // (4 * BLOCK * (min(words, 3 * step) + 1)))
+        scratch = aligned((QUERIES + run * (words + self._own.shape[1])) * BLOCK)
+        found, weighed = scratch[: QUERIES * BLOCK], scratch[QUERIES * BLOCK :].reshape(run, -1)
+        self._scratch = found, weighed, np.empty(run, np.int64)
 
     def visit(self, visits: Ints, tiles: Rows, keep: int, most: int) -> None:
         """Score, and then cut each shortlist back to between `keep` and `most` rows.
@@ -94,19 +106,11 @@ class Sweep:
         A visit is a first block and an end, then a first tile and an end.
         """
         layout, batch = self.layout, self.batch
-        words = (layout.width + 1) // 2 if self._arithmetic == INTEGERS else layout.width
-        step = _STAGE_WORDS if layout.staged else words
-        records, own = _records(
-            batch.points, self.limits, self._arithmetic, self._grid, words, step
-        )
-        run = max(1, _RUN_BYTES // (4 * BLOCK * (min(words, 3 * step) + 1)))
-        space = aligned((QUERIES + run * (words + own.shape[1])) * BLOCK)
-        found, weighed = space[: QUERIES * BLOCK], space[QUERIES * BLOCK :].reshape(run, -1)
         self.values_read += BLOCK * _visit(
             layout.packed, layout.halves, layout.ids, layout.spans, layout.norm,
             batch.points, batch.weights, batch.groups, batch.lo, batch.hi, visits, tiles,
-            self._arithmetic, self._grid, self._weights, self._clips, words, step, records, own,
-            found, weighed, np.empty(run, np.int64),
+            self._arithmetic, self._grid, self._weights, self._clips, self._words, self._step,
+            self._records, self._own, *self._scratch,
             keep, self.limits, self._held, self._scores, self._rows,
         )  # fmt: skip
         _cut(self._scores, self._rows, self._held, self.limits, keep, most)
@@ -164,7 +168,7 @@ def make_tiles(queries: Rows, ends: Ints, groups: Ints, lo: Ints, hi: Ints) -> t
 
 @kernel
 def _records(
-    points: Singles, limits: Singles, arithmetic: int, grid: float, words: int, step: int
+    points: Singles, arithmetic: int, grid: float, words: int, step: int
 ) -> tuple[Singles, Singles]:
     """The queries' records, then the padding's; and each query's own term up to each stage."""
     (queries, width), stages = points.shape, -(-words // step)
@@ -177,14 +181,13 @@ def _records(
             for j in range(stage * features, min(width, (stage + 1) * features)):
                 value = np.float64(points[q, j])
                 if arithmetic == INTEGERS:
-                    value = np.rint(value / grid)
+                    value = np.rint(value * (1 / grid))
                     pairs[q, j], value = -np.int64(value), value * grid
                 else:
                     records[q, j] = value if arithmetic == MAXIMA else -2 * value
                 total += -value if arithmetic == MAXIMA else value * value
             own[q, stage] = total
         records[q, words] = total
-        _set_bars(records, own, q, limits[q], _unit(arithmetic, grid))
     for stage in range(stages):
         records[queries, words + 1 + stage] = -np.inf
     return records, own
@@ -225,6 +228,8 @@ def _visit(
     """
     run, unit, read = len(ready), _unit(arithmetic, grid), 0
     step_alone = step if step < words else points.shape[1]
+    for number in range(0 if arithmetic == _GAPS else len(limits)):
+        _set_bars(records, own, number, limits[number], unit)
     for v in range(len(visits)):
         for start in range(visits[v, 0], visits[v, 1], run):
             stop, weighed_for = min(start + run, visits[v, 1]), -1
