@@ -59,7 +59,7 @@ def _document(source: Source, model: Model, device: str, results: list[Result]) 
     """`results` are those of the predict route, each with its `neighbors`."""
     return {
         "columns": source.columns,
-        "notes": list(source.table.notes),
+        "notes": [*source.table.notes, *model.summary.notes],
         "rows": source.table.frame.height,
         "features": model.summary.features,
         "target": model.summary.target,

@@ -65,7 +65,7 @@ class Source:
             *model.summary.notes,
             *(explained[name] for name in _EXPLAINED if name in explained),
         ]
-        return [printable(as_flags(line)) for line in dict.fromkeys(lines)]
+        return [printable(as_flags(line)) for line in lines]
 
 
 def read(
@@ -135,8 +135,6 @@ def _with_states(source: Source, named: dict[str, Any], as_of: str | None) -> So
     table, spec = source.table, source.spec
     asked = {name: named[name] for name in named if name in SuggestionRequest.model_fields}
     suggestion = suggest(table, parse(SuggestionRequest, {**asked, "as_of": as_of or None}))
-    if empty := table.frame[suggestion.states.column].null_count():
-        table = replace(table, notes=(*table.notes, f"Rows without a price, left out: {empty:,}."))
     plain = spec.get("method", "plain" if spec.keys() & {"k", "episodes"} else None) == "plain"
     states = dict(suggestion.states)
     if plain:
@@ -151,4 +149,4 @@ def _with_states(source: Source, named: dict[str, Any], as_of: str | None) -> So
     columns, states = source.columns | states, states | given(jumps=named.get("jumps"))
     del columns["jumps"]
     spec = {"states": states, "missing": suggestion.missing} | spec
-    return replace(source, table=table, spec=spec, columns=columns)
+    return replace(source, spec=spec, columns=columns)
