@@ -5,6 +5,7 @@ import pytest
 
 from lookalike import forecast
 from lookalike.features.moments import Blocks
+from lookalike.features.timeline import Timeline
 from lookalike.forecast import answers, nested_folds, spacing
 from lookalike.forecast.estimators import WeightedNeighbors, quantiles
 from lookalike.runtime import threads
@@ -200,3 +201,13 @@ def test_quantile_folds_that_share_a_core_find_what_their_own_indexes_do(
     own = forecast.find(fitted, batch, 9)
     for name in ("positions", "distances", "counts"):
         np.testing.assert_equal(getattr(shared, name), getattr(own, name))
+
+
+@pytest.mark.parametrize("unit", [1, 1_000_000, 86_400_000_000])
+def test_rows_go_by_time_then_entity_then_arrival(unit):
+    rng = np.random.default_rng(0)
+    times = rng.choice(rng.integers(-(10**17) // unit, 10**17 // unit, 40) * unit, 500)
+    entities = rng.integers(0, 5, 500).astype(np.int16)
+    for some in (times, times[:1].repeat(500)):
+        by_time = Timeline(some, entities, None).by_time
+        np.testing.assert_equal(by_time, np.lexsort((entities, some)))

@@ -31,6 +31,10 @@ class Moments:
     high: Floats
 
     @property
+    def nbytes(self) -> int:
+        return _FIELDS * self.mean.nbytes
+
+    @property
     def constant(self) -> Mask:
         """Features with no spread beyond rounding, or with no values at all."""
         return self.high - self.low <= _FLAT * np.maximum(np.abs(self.low), np.abs(self.high))

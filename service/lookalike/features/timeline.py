@@ -46,9 +46,8 @@ class Timeline:
         in_turn = self.entities[:-1] <= self.entities[1:]
         if ((before < after) | ((before == after) & in_turn)).all():
             return np.arange(len(self.times))
-        keys = pl.DataFrame({"time": self.times, "entity": self.entities})
-        order = keys.select(pl.arg_sort_by("time", "entity", maintain_order=True))
-        return order.to_series().to_numpy().astype(np.int64)
+        order = np.argsort(self.entities, kind="stable")
+        return order[_stable_order(self.times[order])]
 
     @cached_property
     def by_entity(self) -> Ints:
@@ -210,6 +209,22 @@ class Timeline:
     def clock(self) -> Ints:
         """The dataset's distinct times."""
         return self.times.take(self.by_time[self.starts[:-1]])
+
+
+def _stable_order(times: Ints) -> Ints:
+    """Sorting keys of a time and its place is several times quicker than finding an order."""
+    keys, bits = times - times.min(), len(times).bit_length()
+    used = int(np.bitwise_or.reduce(keys))
+    zeros = max(0, (used & -used).bit_length() - 1)  # 13 for dates, 6 for seconds
+    if used.bit_length() - zeros + bits > 63:
+        order = pl.DataFrame({"time": times}).select(pl.arg_sort_by("time", maintain_order=True))
+        return order.to_series().to_numpy().astype(np.int64)
+    keys >>= zeros
+    keys <<= bits
+    keys |= np.arange(len(keys))
+    keys.sort()
+    keys &= (1 << bits) - 1
+    return np.asarray(keys)
 
 
 def take(values: Floats, rows: Ints) -> Floats:

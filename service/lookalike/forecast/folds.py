@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -86,9 +86,14 @@ class Folds:
 
     @cached_property
     def _moments(self) -> Moments:
-        if len(self.lo) == 1 and (self.lo[0], self.hi[0]) == self.fitted.schedule.live:
-            return self.fitted.live
-        return self.fitted.blocks.moments(self.lo, self.hi)
+        fitted = self.fitted
+        measure = partial(fitted.blocks.moments, self.lo, self.hi)
+        if len(self.lo) != 1:
+            return measure()
+        ends = int(self.lo[0]), int(self.hi[0])
+        if ends == fitted.schedule.live:
+            return fitted.live
+        return fitted.cache.get((fitted.token, "moments", ends), measure)
 
     @cached_property
     def scales(self) -> Floats:

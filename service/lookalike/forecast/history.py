@@ -1,6 +1,9 @@
 """The stored rows as a model holds them: once, in tie order."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from operator import call
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -73,7 +76,12 @@ class History:
 def arrange(columns: Columns) -> History:
     """Read a table, keeping only the rows and labels known by the cutoff."""
     spec, timeline, each = columns.spec, columns.timeline, columns.outcomes()
-    own = [one.labels() for one in each]
+    panel = columns.table.time is not None and timeline.names is not None
+    steps: list[Callable[[], Any]] = [
+        lambda: [one.labels() for one in each],
+        lambda: timeline.live_until(spec.max_age) if panel else None,
+    ]
+    own, until = threads.run(call, steps)
     labels = joint(each, own)
     paths, features = columns.shapes(), columns.features()
     targets, order, cutoff, flaws = labels.values, timeline.by_time, columns.cutoff, columns.flaws()
@@ -95,8 +103,7 @@ def arrange(columns: Columns) -> History:
     # A single series mostly comes in this order, and its arrays then need no second copy.
     placed = slice(len(rows)) if _ascending(rows) and rows.max(initial=0) < len(rows) else rows
     times, values = timeline.times[rows], _stack(features, rows)
-    panel = columns.table.time is not None and timeline.names is not None
-    until = timeline.live_until(spec.max_age)[rows] if panel else None
+    until = None if until is None else until[rows]
     sections = RankedSections.of(values, times, until) if spec.scaler == "rank" else None
     group_names, bar_lengths, groups = _groups(columns)
     bars, by_position = (

@@ -109,7 +109,7 @@ def find(fitted: Fitted, batch: QueryBatch, k: int | None, at_least: int = 1) ->
     """
     ranges = fitted.schedule.locate(batch.as_of)
     searchable = ranges.fold_hi > ranges.fold_lo
-    if not fitted.distance.fills:
+    if not fitted.distance.fills and np.isnan(batch.values).any():
         searchable &= ~np.isnan(batch.values).any(axis=1)
     chosen = np.flatnonzero(searchable)
     folds, ids = Folds.of(fitted, ranges.fold_lo[chosen], ranges.fold_hi[chosen])
