@@ -25,12 +25,6 @@ _WATCH_POLICY = """addEventListener("securitypolicyviolation", (event) => {
 })"""
 
 
-# Firefox is driven through WebDriver BiDi, where it cannot yet emulate media features.
-_NO_EMULATION = dict.fromkeys(
-    ("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null"
-)
-
-
 # Not for the session: Playwright keeps an event loop running, where `asyncio.run` would fail.
 @pytest.fixture(scope="module")
 def browser():
@@ -51,12 +45,13 @@ def browser():
 @contextmanager
 def watched(browser, **options):
     """A tab, and a list of its script errors, policy violations and requests to other hosts."""
-    faults, options = [], {"viewport": {"width": 1280, "height": 900}, **_NO_EMULATION, **options}
+    faults, options = [], {"viewport": {"width": 1280, "height": 900}, **options}
     with browser.new_context(**options) as context:
         context.set_default_timeout(_PATIENCE_MS)
         context.add_init_script(_WATCH_POLICY)
         tab = context.new_page()
-        tab.on("pageerror", faults.append)
+        # Firefox repeats as errors the refusals that `_WATCH_POLICY` judges.
+        tab.on("pageerror", lambda error: "Content-Security" in error.stack or faults.append(error))
         tab.on("console", lambda line: line.text.startswith("Policy:") and faults.append(line.text))
         own = ("http://127.0.0.1:", "blob:", "data:")
         tab.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))

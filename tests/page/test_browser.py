@@ -287,9 +287,10 @@ def test_a_verdict_is_only_of_this_data_and_these_settings(page, live):
     [job], strip = live.client.jobs(), page.locator(".strip")
     visit(page, peers="panel", study=job.id)
     expect(page.locator("header")).to_contain_text("lags: size=1 · own_weight: 0.5")
-    with page.expect_request("**/peers?") as sent:
-        press(page, "Find peers")
-    assert sent.value.post_data_json.items() >= {"lags": {"size": 1}, "own_weight": 0.5}.items()
+    page.get_by_label("Peers", exact=True).fill("4")
+    press(page, "Find peers")
+    expect(cells(page, "How alike")).to_have_count(4)
+    expect(page.locator("header")).to_contain_text("lags: size=1 · own_weight: 0.5")
 
     same = PEERS | {"lags": "size=1", "own_weight": 0.5}
     visit(page, **same | {"feature": SPEC["features"][::-1]})
@@ -393,6 +394,6 @@ def test_the_key_is_asked_for_once_and_opens_the_reference_too(page, tmp_path):
         press(page, "Execute")
         expect(page.locator(".live-responses-table")).to_contain_text('"prediction"')
 
-        page.go_back()
+        page.goto(live.url)
         press(page, "Forget the key")
         expect(page.get_by_label("API key")).to_be_visible()

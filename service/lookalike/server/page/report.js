@@ -8,6 +8,8 @@ import { getJob, jobStrip, startBacktest, startStudy } from "./jobs.js";
 import { placeOfStudy } from "./peer_settings.js";
 import { settingsOf, toRequest, toTexts } from "./schema.js";
 
+const SAVING_MS = 60_000; // the browser reads a download after the click
+
 export async function reportView({ report: id }) {
   const job = await getJob(id);
   const [title, back] =
@@ -45,5 +47,5 @@ const download = (label, name, content) =>
   form(async () => {
     const href = URL.createObjectURL(await content());
     el("a", { href, download: name }).click();
-    URL.revokeObjectURL(href);
+    setTimeout(URL.revokeObjectURL, SAVING_MS, href);
   }, label);
