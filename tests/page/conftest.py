@@ -43,7 +43,7 @@ def browser():
 
 
 @contextmanager
-def watched(browser, **options):
+def _watched(browser, **options):
     """A tab, and a list of its script errors, policy violations and requests to other hosts."""
     faults, options = [], {"viewport": {"width": 1280, "height": 900}, **options}
     with browser.new_context(**options) as context:
@@ -67,7 +67,7 @@ def live(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def _tab(browser, live):
-    with watched(browser) as (tab, faults):
+    with _watched(browser) as (tab, faults):
         tab.goto(live.url)
         yield tab, faults
 
@@ -88,6 +88,17 @@ def page(_tab, live):
     visit(tab)
     yield tab
     tab.unroute_all(behavior="ignoreErrors")
+    assert faults == []
+
+
+@pytest.fixture
+def phone(browser, page):
+    """A second tab, once `page` has emptied the server."""
+    if browser.browser_type.name != "chromium":
+        pytest.skip("Only Chromium can be sent a swipe.")
+    size = {"width": 390, "height": 700}
+    with _watched(browser, viewport=size, has_touch=True, is_mobile=True) as (tab, faults):
+        yield tab
     assert faults == []
 
 
