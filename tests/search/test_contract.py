@@ -1,5 +1,7 @@
 """One suite for every engine: the reference's rows and distances, bit for bit."""
 
+import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -182,3 +184,17 @@ def test_near_rows_that_recur_in_step_with_an_engines_layout(route, random, peri
 def test_an_unknown_kind_of_metric_is_refused():
     with pytest.raises(ValueError, match="not 'chebyshev'"):
         Metric("chebyshev")
+
+
+def test_a_search_leaves_nothing_to_the_garbage_collector(route, random):
+    """A cycle would keep every search's results, and the rows of models that have gone."""
+    Index(random.normal(size=(500, 3)), Metric(), Pinned(route)).search(np.zeros((2, 3)), 5)
+    rows = random.normal(size=(500, 3))  # The search above did any compiling, which makes cycles.
+    gc.disable()
+    try:
+        found = Index(rows, Metric(), Pinned(route)).search(np.zeros((2, 3)), 5)
+        held = weakref.ref(rows), weakref.ref(found.distances.base)
+        del rows, found
+        assert [each() for each in held] == [None, None]
+    finally:
+        gc.enable()

@@ -16,7 +16,6 @@ class Refinement:
 
     def __init__(self, space: Space, engine: Engine, out: Found) -> None:
         self._space, self._engine, self._out = space, engine, out
-        self._answer = getattr(engine, "answer", self._propose_and_rank)
         self.tally = Tally()
         queries, k = out.rows.shape
         self._counts = [k, *((k + 8) * _WIDENING**turn for turn in range(1, _ROUNDS))]
@@ -39,7 +38,9 @@ class Refinement:
     def _try(self, queries: Queries, turn: int) -> None:
         space, out, slots = self._space, self._out, queries.slots
         batch = space.batch(queries, self._ceilings[slots])
-        proposal = self._answer(queries, batch, self._counts[turn], out)
+        # Kept on `self`, a bound method would hold the results and rows until a collection.
+        answer = getattr(self._engine, "answer", self._propose_and_rank)
+        proposal = answer(queries, batch, self._counts[turn], out)
         furthest = out.distances[slots, -1]
         bounds = space.score_bounds(queries, batch, furthest, proposal.rounding)
         unproven = ~((proposal.floors > bounds) | (proposal.floors == np.inf))
