@@ -32,6 +32,8 @@ _QUICK_RUN, _SURE_RUN = 4, 12  # equal gaps in a row that set a length
 _STEADY = 8
 _OVERDUE = 1.6  # bars
 _ALWAYS_OPEN = 28 * DAY
+_PAUSE, _CLOSED = 2 * _HOUR, 30 * _HOUR
+_LONGEST_WEEKEND = 6 * DAY  # of a market that trades through the night, with Christmas in it
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,11 +106,12 @@ def _scan(
     """`score` rises with each gap that fits `length` and falls with each other one. At 0 the rows
     are irregular, as filings are, and only a gap far beyond the recent `longest` is a hole.
     """
-    length = candidate = previous = run = needed = score = longest = closed_at = 0
+    length = candidate = previous = run = needed = score = longest = closed_at = paused_at = 0
+    nightly = False
     for i in range(len(times)):
         if ages[i] == 0:
             length = candidate = previous = score = longest = 0
-            closed_at = times[i]
+            closed_at, paused_at, nightly = times[i], times[i], False
             continue
         gap = times[i] - times[i - 1]
         seen = _length_of(gap)
@@ -123,8 +126,11 @@ def _scan(
         limit = max(LONGEST_CLOSURE, 4 * longest) if longest else gap
         if score:
             limit = max(LONGEST_CLOSURE, int(_OVERDUE * length))
+            nightly = length < DAY and (nightly or times[i - 1] - paused_at >= DAY)
             if length <= DAY and times[i - 1] - closed_at >= _ALWAYS_OPEN:
-                limit = max(4 * DAY, 7 * length)
+                limit = max(_CLOSED, 7 * length)
+            elif nightly:
+                limit = _LONGEST_WEEKEND
         if gap > limit:
             breaks[i] = HOLE
         elif score and length >= _WEEK and 4 * gap < length:
@@ -137,7 +143,8 @@ def _scan(
             length, longest, score = candidate, gap, _STEADY
         elif length and not night:
             score = min(score + 1, _STEADY) if seen == length else max(score - 1, 0)
-        closed_at = times[i] if gap > 30 * _HOUR else closed_at
+        closed_at = times[i] if gap > _CLOSED else closed_at
+        paused_at = times[i] if gap > max(_PAUSE, min(length, _SHORTEST_NIGHT)) else paused_at
         previous, lengths[i] = seen, length
         runs[i] = 0 if breaks[i] else runs[i - 1] + 1
         lifetimes[i] = max(LONGEST_CLOSURE, int(_OVERDUE * (length if score else longest)))
