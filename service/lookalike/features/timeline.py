@@ -42,12 +42,21 @@ class Timeline:
     @cached_property
     def by_time(self) -> Ints:
         """The rows by time, then entity, then arrival."""
-        before, after = self.times[:-1], self.times[1:]
-        in_turn = self.entities[:-1] <= self.entities[1:]
-        if ((before < after) | ((before == after) & in_turn)).all():
+        if self._arrived_in_order:
             return np.arange(len(self.times))
         order = np.argsort(self.entities, kind="stable")
         return order[_stable_order(self.times[order])]
+
+    @cached_property
+    def _arrived_in_order(self) -> bool:
+        before, after = self.times[:-1], self.times[1:]
+        in_turn = self.entities[:-1] <= self.entities[1:]
+        return bool(((before < after) | ((before == after) & in_turn)).all())
+
+    @property
+    def _is_one_series(self) -> bool:
+        """And in order, so that its rows are its bars."""
+        return self.names is None and self._arrived_in_order
 
     @cached_property
     def by_entity(self) -> Ints:
@@ -59,11 +68,13 @@ class Timeline:
     @cached_property
     def bars(self) -> Ints:
         """Each row's place in `by_entity`."""
-        return self.by_row(np.arange(len(self.times)))
+        return self.by_time if self._is_one_series else self.by_row(np.arange(len(self.times)))
 
     @cached_property
     def ages(self) -> Ints:
         """In the order of `by_entity`: how many earlier rows each row's entity has."""
+        if self._is_one_series:
+            return self.by_time
         sizes = np.bincount(self.entities)
         return np.arange(len(self.times)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
 
@@ -135,6 +146,8 @@ class Timeline:
 
     def by_row(self, values: A) -> A:
         """Undo the order of `by_entity`."""
+        if self._is_one_series:
+            return values
         out: A = np.empty_like(values)
         out[self.by_entity] = values
         return out
@@ -202,12 +215,14 @@ class Timeline:
     @cached_property
     def starts(self) -> Ints:
         """Where each distinct time starts in `by_time`, and then its length."""
-        times = self.times[self.by_time]
+        times = self.times if self._arrived_in_order else self.times[self.by_time]
         return np.flatnonzero(np.r_[True, times[1:] != times[:-1], True])
 
     @cached_property
     def clock(self) -> Ints:
         """The dataset's distinct times."""
+        if self._is_one_series and (self.times[:-1] < self.times[1:]).all():
+            return self.ordered_times
         return self.times.take(self.by_time[self.starts[:-1]])
 
 
