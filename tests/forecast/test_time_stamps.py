@@ -128,6 +128,23 @@ def test_first_days_name_months(as_of, month):
     assert one_series(months(60)).predict(as_of=as_of)["time"].item() == datetime(2011, month, 1)
 
 
+@pytest.mark.parametrize(
+    ("step", "as_of", "bar"),
+    [
+        (3, "2031-04-01", (2031, 4)),
+        (3, "2031-05-01", (2031, 1)),
+        (3, "2031-06-30", (2031, 1)),
+        (3, "2031-05", (2031, 1)),
+        (3, "2031-06", (2031, 4)),
+        (12, "2031-11-15", (2030, 1)),
+        (12, "2031", (2031, 1)),
+    ],
+)
+def test_first_days_further_apart_name_quarters_and_years(step, as_of, bar):
+    model = one_series(months(1200)[::step])
+    assert model.predict(as_of=as_of)["time"].item() == datetime(*bar, 1)
+
+
 def test_a_midnight_among_hours_is_an_instant():
     hours = [datetime(2021, 1, 1) + number * HOUR for number in range(60)]
     assert one_series(hours).predict(as_of="2021-01-02T00:30")["time"].item() == hours[24]

@@ -60,10 +60,9 @@ class Clock:
             return asked.instants
         days = np.where(walls % DAY == 0, walls, walls // DAY * DAY - DAY)
         if self._firsts > 1:
-            monthly = (latest > 1) & (latest <= self._firsts) & ~np.asarray(asked.months)
-            firsts = _first_of_month(walls)
-            months = np.where(walls == firsts, walls, _first_of_month(firsts - 1))
-            days = np.where(monthly, months, days)
+            lengths = self._months[np.minimum(latest, self._firsts) - 1]
+            months = _last_period(walls, last, lengths, np.asarray(asked.months))
+            days = np.where((latest > 1) & (latest <= self._firsts), months, days)
         return np.where(dated, days, asked.instants)
 
     def limit(self, as_of: object) -> int:
@@ -82,11 +81,15 @@ class Clock:
         return np.where(dates, asked.walls, local.to_physical().to_numpy())
 
     @cached_property
+    def _months(self) -> Ints:
+        return months_named(self.times[: self._firsts])
+
+    @cached_property
     def _firsts(self) -> int:
         """How many times are the 1st of a month before one is not."""
-        if (self.times[:2] != _first_of_month(self.times[:2])).any():
+        if (self.times[:2] != first_of_month(self.times[:2])).any():
             return 0
-        others = np.flatnonzero(self.times != _first_of_month(self.times))
+        others = np.flatnonzero(self.times != first_of_month(self.times))
         return int(others[0]) if len(others) else len(self.times)
 
 
@@ -98,6 +101,32 @@ def known_until(table: Table, cutoff: datetime | str | None) -> datetime | None:
     return from_micros(Clock(times, table.time_info).limit(cutoff))
 
 
-def _first_of_month(times: Ints) -> Ints:
-    months = times.astype("datetime64[us]").astype("datetime64[M]")
-    return months.astype("datetime64[us]").astype(np.int64)
+def months_named(firsts: Ints) -> Ints:
+    """How many months each of these ascending 1sts names: their least spacing so far, to a year."""
+    gaps = np.diff(_month(firsts))
+    if gaps.size == 0:
+        return np.ones(len(firsts), np.int64)
+    return np.minimum(np.minimum.accumulate(np.r_[gaps[0], gaps]), 12)
+
+
+def _last_period(walls: Ints, known: Ints, lengths: Ints, whole_months: Mask) -> Ints:
+    """Each time itself if it names a whole period, and otherwise the start of the period before.
+
+    Periods are `lengths` months long, and one starts at `known`.
+    """
+    months = _month(walls)
+    into = (months - _month(known)) % lengths
+    named = np.where(whole_months, into == lengths - 1, walls == _start(months - into))
+    return np.where(named, walls, _start(months - into - lengths))
+
+
+def first_of_month(times: Ints) -> Ints:
+    return _start(_month(times))
+
+
+def _month(times: Ints) -> Ints:
+    return times.astype("datetime64[us]").astype("datetime64[M]").astype(np.int64)
+
+
+def _start(months: Ints) -> Ints:
+    return months.astype("datetime64[M]").astype("datetime64[us]").astype(np.int64)

@@ -4,9 +4,9 @@ from enum import IntEnum
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from lookalike.arrays import NEVER, Codes, Ints, Mask
+from lookalike.features.dates import first_of_month, months_named
 from lookalike.frames.zones import NAIVE, to_utc
 from lookalike.specs.times import DAY, Span
 from lookalike.tables import Table
@@ -68,10 +68,8 @@ def _months_named(times: Ints, source: Table) -> Ints:
     months, end = _leading_months(source)
     if len(months) == 0 or (len(months) == 1 and end != NEVER):
         return np.zeros(len(times), np.int64)
-    gaps = np.diff(_as_months(months).astype(np.int64))
-    lengths = np.minimum.accumulate(np.r_[gaps[:1], gaps]) if gaps.size else np.ones(1, np.int64)
     places = np.minimum(months.searchsorted(times), len(months) - 1)
-    return np.where(times < end, np.minimum(lengths[places], 12), 0)
+    return np.where(times < end, months_named(months)[places], 0)
 
 
 def _leading_months(table: Table) -> tuple[Ints, int]:
@@ -84,12 +82,8 @@ def _leading_months(table: Table) -> tuple[Ints, int]:
     return (distinct[: others[0]], int(distinct[others[0]])) if others.size else (distinct, NEVER)
 
 
-def _as_months(times: Ints) -> NDArray[np.datetime64]:
-    return times.astype("datetime64[us]").astype("datetime64[M]")
-
-
 def _is_first(times: Ints) -> Mask:
-    return np.asarray(_as_months(times) == times.astype("datetime64[us]"))
+    return np.asarray(first_of_month(times) == times)
 
 
 def _utc(wall: Ints, zone: str | None) -> Ints:
