@@ -96,6 +96,15 @@ def test_a_column_of_returns_for_each_industry_is_a_panel_but_macro_series_are_n
         assert read_market_file(other.to_csv().encode(), ReadOptions())[1].entity is None
 
 
+def test_one_series_bars_under_unknown_names_are_not_tickers():
+    close, (up, down) = bars()["Close"]["AAA"], np.random.default_rng(1).random((2, 30))
+    series = pd.DataFrame({"Mwisho": close, "Juu": close + up, "Chini": close - down})
+    found = read_market_file(series.to_csv().encode(), ReadOptions())[1]
+    assert (found.entity, found.price) == (None, None)
+    ordered = pd.DataFrame({"A": close, "B": close + 10 + up, "C": close - 10 - down})
+    assert read_market_file(ordered.to_csv().encode(), ReadOptions())[1].entity == "Ticker"
+
+
 def test_a_tickers_column_of_words_is_named():
     with pytest.raises(InvalidInputError, match="'Note' holds text"):
         load("Date,A,Note\n2020-01-13,1,late\n", time="Date", wide="Close")

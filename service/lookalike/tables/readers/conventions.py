@@ -75,7 +75,7 @@ PRICE_NAMES = (
     *("schlusskurs", "schluss", "zuletzt", "kurs", "cloture", "dernier", "cours", "cierre"),
     *("ultimo", "precio", "fechamento", "preco", "chiusura", "prezzo", "slotkoers", "slot"),
     *("zamkniecie", "kapan\u0131s", "stangningskurs", "закрытие", "цена", "收盘", "收盘价", "收盤"),
-    *("收盤價", "終値", "종가"),
+    *("收盤價", "終値", "종가", "simdi", "terakhir", "clsprc", "lasttrade", "lasttradedprice"),
 )
 RETURN_NAMES = (
     *("ret", "return", "returns", "totalreturn", "dlyret", "mthret", "dailyreturn"),

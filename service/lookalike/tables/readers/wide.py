@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,7 @@ _PAIR = re.compile(r"\('(.*)', '?(.*?)'?\)")  # how pandas writes a name of two 
 _FORWARD = re.compile(r"(?i)next|fwd|forward|future|lead|ahead|target|label|t\+\d|^y$")
 _MAX_MOVE = 0.2  # of a typical bar's price
 _MIN_BARS = 20
+_MAX_FIELDS, _SAMPLE = 8, 250
 _TICKERS = ("LOW", "OPEN", "NAV", "ASK", "BID")  # that are also the names of fields
 
 
@@ -59,7 +61,23 @@ def evident_field(columns: Sequence[Column]) -> str | None:
         return None
     looks = {look_of(column.values) for column in columns if column.values.count() > _MIN_BARS}
     looks = looks or {look_of(column.values) for column in columns if column.values.count()}
-    return looks.pop() if len(looks) == 1 else None
+    return looks.pop() if len(looks) == 1 and not _are_bars(columns) else None
+
+
+def _are_bars(columns: Sequence[Column]) -> bool:
+    """Whether three are one series' low, close and high, under names that are not known here."""
+    if len(columns) > _MAX_FIELDS:
+        return False
+    rows = pl.DataFrame([c.values for c in columns]).drop_nulls().tail(_SAMPLE).to_numpy()
+    for low, close, high in permutations(rows.T, 3):
+        ranged = (low > 0) & (low < high) & (high < 2 * low)
+        if ranged.sum() > max(2, len(rows) / 2):
+            places = (close - low)[ranged] / (high - low)[ranged]
+            least, most = np.quantile(places, [0.02, 0.98])
+            # A ticker that lies between two others keeps its place from one bar to the next.
+            if least >= 0 and most <= 1 and np.abs(np.diff(places)).mean() > 0.15:
+                return True
+    return False
 
 
 def look_of(values: pl.Series) -> str | None:
