@@ -92,3 +92,16 @@ def test_times_are_read_as_the_datasets_were(options):
 def test_rows_that_cannot_be_placed_are_refused(change, said):
     with pytest.raises(InvalidInputError, match=said):
         Model(**SPECS[1]).fit(panel(), **KEYS).predict(change(panel().tail(6)))
+
+
+def test_a_changed_row_is_ranked_in_place_of_the_stored_one():
+    frame = panel()
+    model = Model(**STORED | {"scaler": "rank"}).fit(frame, **KEYS)
+    rounded = frame.tail(30).with_columns(pl.col("a", "b").round(12))
+    assert_backtests(model, model.predict(rounded)["prediction"], rounded)
+
+
+def test_a_series_of_prices_is_a_row_for_each_of_its_times():
+    prices = panel(entities=[7]).to_pandas().set_index("time")["price"]
+    model = Model(**PRICED).fit(prices)
+    assert model.predict(prices[-3:]).equals(model.predict(prices[-3:].to_frame()))

@@ -42,13 +42,14 @@ class RawRows:
     frame: pl.DataFrame  # as sent, with the features and `within` that were derived or joined
     columns: Columns | None = None
     places: Ints | None = None  # of the rows in `columns`; -1 for one that is no bar
+    anew: bool = False  # whether they change the stored cross-sections
 
     @classmethod
     def of(cls, fitted: Fitted, frame: pl.DataFrame, time: str) -> Self:
         times = _times(fitted.table, frame, time)
         micros, history = times.to_physical().to_numpy(), fitted.history
         computed = _computed(fitted, frame.columns)
-        anew = _ranks_anew(fitted, micros)
+        anew = _ranks_anew(fitted, frame, times)
         in_context = anew or history.bar_lengths or history.units is not None
         if not computed and not (in_context and _has_sources(fitted, frame)):
             return cls(micros, frame)
@@ -59,7 +60,7 @@ class RawRows:
         places = columns.places(np.arange(merged.frame.height - frame.height, merged.frame.height))
         found = [series.pick(columns.column(name), places) for name in computed]
         spare = [name for one in computed if (name := find(one, frame.columns))]
-        return cls(micros, frame.drop(spare).hstack(found), columns, places)
+        return cls(micros, frame.drop(spare).hstack(found), columns, places, anew)
 
     def units(self) -> Floats | None:
         if self.columns is None or self.places is None or (units := self.columns.units()) is None:
@@ -74,8 +75,8 @@ class RawRows:
         return timeline.continuity.lengths[timeline.bars[self.places]]
 
     def sections(self, fitted: Fitted) -> RankedSections | None:
-        """The cross-sections to rank among: past the stored times, with the rows themselves."""
-        if self.columns is None or not _ranks_anew(fitted, self.times):
+        """The cross-sections to rank among, with the rows in place of those that they replace."""
+        if self.columns is None or not self.anew:
             return fitted.history.sections
         timeline = self.columns.timeline
         until = timeline.live_until(fitted.spec.max_age)
@@ -127,11 +128,19 @@ def _computed(fitted: Fitted, sent: list[str]) -> list[str]:
     return list(filter(is_computed, dict.fromkeys([*fitted.summary.features, *within])))
 
 
-def _ranks_anew(fitted: Fitted, times: Ints) -> bool:
-    history = fitted.history
+def _ranks_anew(fitted: Fitted, frame: pl.DataFrame, times: pl.Series) -> bool:
+    """A row that differs from the stored one, if only by rounding, must not be ranked beside it."""
+    history, table = fitted.history, fitted.table
     if history.sections is None or fitted.spec.max_age == Span():
         return False
-    return not np.isin(times, history.clock.times).all()
+    if not np.isin(times.to_physical().to_numpy(), history.clock.times).all():
+        return True
+    if not _has_sources(fitted, frame):
+        return False
+    rows = _rows(fitted, frame, times)
+    stored = table.frame[rows.columns].filter(pl.col(times.name).is_in(times.unique().implode()))
+    is_new = not rows.join(stored, on=rows.columns, how="anti", nulls_equal=True).is_empty()
+    return is_new and not rows[table.key].is_duplicated().any()
 
 
 def _sources(fitted: Fitted) -> list[str]:
@@ -167,7 +176,10 @@ def _rows(fitted: Fitted, frame: pl.DataFrame, times: pl.Series) -> pl.DataFrame
             raise InvalidInputError(
                 f"The queries' {quoted(name)} must be of the stored type, {dtype}."
             ) from None
-    rows = pl.DataFrame(columns).fill_nan(None)
+    return pl.DataFrame(columns).fill_nan(None)
+
+
+def _check_distinct(table: Table, rows: pl.DataFrame) -> None:
     repeats = rows[table.key].is_duplicated()
     if repeats.any():
         raise InvalidInputError(
@@ -175,12 +187,12 @@ def _rows(fitted: Fitted, frame: pl.DataFrame, times: pl.Series) -> pl.DataFrame
             "with times are read as one history; send them apart, or without times and with "
             "`as_of`."
         )
-    return rows
 
 
 def _merged(fitted: Fitted, rows: pl.DataFrame, every_entity: bool) -> Table:
     """The stored rows that these may need and do not replace, and then these."""
     table, spec = fitted.table, fitted.spec
+    _check_distinct(table, rows)
     outcomes = (
         find(name, table.frame.columns) for name in (*spec.targets, spec.label_time) if name
     )

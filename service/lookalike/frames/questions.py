@@ -42,7 +42,7 @@ class Question:
         entities: Any = None,
         columns: Any = None,
     ) -> Self:
-        frame = None
+        frame, queries = None, _as_rows(queries)
         if frames.kind_of(queries) == "pandas" and queries.ndim == 1:
             dated = isinstance(queries.name, date)  # a row of a frame that is indexed by time
             queries = queries.to_frame().T.infer_objects() if dated else queries.to_dict()
@@ -119,6 +119,12 @@ def _with_times(frame: pl.DataFrame, as_of: Any) -> pl.DataFrame:
     return frame.with_columns(pl.Series(AS_OF, as_of))
 
 
+def _as_rows(queries: Any) -> Any:
+    """A pandas Series that is indexed by time is a column, and any other is one query."""
+    is_series = frames.kind_of(queries) == "pandas" and queries.ndim == 1
+    return queries.to_frame() if is_series and queries.index.dtype.kind == "M" else queries
+
+
 def _twice() -> InvalidInputError:
     return InvalidInputError("as_of is given both as a column and on its own; keep one of them.")
 
@@ -137,7 +143,7 @@ def present(
     flat = frames.restore_times(flat, times)
     stamps = pl.DataFrame({"version": [version], "device": [device]})
     flat = flat.hstack([stamp.new_from_index(0, flat.height) for stamp in stamps])
-    kind = frames.kind_of(queries)
+    kind, queries = frames.kind_of(queries), _as_rows(queries)
     if kind == "pandas" and queries.ndim == 2 and not of_neighbors:
         return flat.to_pandas().set_axis(queries.index.repeat(_outcomes(answer)))
     return frames.convert(flat, kind or otherwise)
