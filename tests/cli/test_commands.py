@@ -87,6 +87,21 @@ def test_as_of_gives_what_the_file_gave_on_that_day(run, days, method, features)
     assert json.loads(run(f"forecast all.csv {flags}")[1])["columns"]["volume"] is None
 
 
+def test_a_split_after_as_of_needs_no_question(run):
+    split = pl.col("Close") / pl.when(pl.int_range(700) < 600).then(1).otherwise(4)
+    bars().with_columns(split).write_csv("split.csv")
+    flags = f"--horizon 5 --as-of {bars()['Date'][599]}"
+    assert run(f"forecast split.csv {flags}") == run(f"forecast bars.csv {flags}")
+    assert "--jumps" in run("forecast split.csv --horizon 5")[2]
+
+
+def test_a_join_that_no_feature_uses_is_pointed_out(run):
+    bars().select("Date", rate="Close").write_csv("rates.csv")
+    command = "forecast bars.csv --horizon 5 --join rates.csv"
+    assert "name those in --features" in run(command)[1]
+    assert "joined column" not in run(f"{command} --features rate")[1]
+
+
 def test_holidays_listed_without_a_price_are_not_bars(run):
     holiday = pl.int_range(700) % 7 == 1
     bars().with_columns(Close=pl.when(~holiday).then("Close")).write_csv("listed.csv")

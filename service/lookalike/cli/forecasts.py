@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -41,7 +42,7 @@ def run(
     source: Source, where: dict[str, Any], as_of: str | None, entities: str | None, as_json: bool
 ) -> None:
     with compiling.announced():
-        model = source.fit(where)
+        model = _fit(source, where, as_of)
         answer = model.answer(as_of=as_of, entities=split_list(entities) or None)
     if not as_json and answer.frame["entity"].n_unique() > 1:  # a panel shows only the nearest
         answer = replace(answer, frame=answer.frame.with_columns(pl.col("neighbors").list.head(1)))
@@ -53,6 +54,14 @@ def run(
     else:
         lines = _Outlook(source, model.fitted, results).lines()
         print(*source.describe(model), "", *lines, "", _CAUTIONS[model.summary.method], sep="\n")
+
+
+def _fit(source: Source, where: dict[str, Any], as_of: str | None) -> Model:
+    """If too little was known by then, a fit on every row can tell when forecasts begin."""
+    if as_of:
+        with suppress(InvalidInputError):
+            return source.fit(where, as_of)
+    return source.fit(where)
 
 
 def _document(source: Source, model: Model, device: str, results: list[Result]) -> dict[str, Any]:

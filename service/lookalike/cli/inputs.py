@@ -26,6 +26,7 @@ from lookalike.specs.validation import parse, unknown
 from lookalike.tables.table import split_list
 
 _EXPLAINED = ("window", "lags", "embargo")  # the settings that are easily misread
+_UNUSED_JOIN = "None of them is a joined column; name those in `features`."
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,8 @@ class Source:
     columns: dict[str, str | None]  # by role: those that were taken, named by the user or not
     joins: list[dict[str, Any]] | None
 
-    def fit(self, where: dict[str, Any]) -> Model:
-        return Model(**self.spec, **where).fit(self.table, joins=self.joins)
+    def fit(self, where: dict[str, Any], cutoff: str | None = None) -> Model:
+        return Model(**self.spec, **where).fit(self.table, joins=self.joins, cutoff=cutoff)
 
     def bars(self, until: datetime | None = None) -> Cadence:
         rows = self._keys()
@@ -61,6 +62,7 @@ class Source:
             f"Read {self.table.frame.height:,} rows: {taken}.",
             *self.table.notes,
             f"Features: {', '.join(model.summary.features)}.",
+            *([_UNUSED_JOIN] if self.joins and not model.fitted.history.published else []),
             settings.rows_left_out(model.summary),
             *model.summary.notes,
             *(explained[name] for name in _EXPLAINED if name in explained),

@@ -84,12 +84,18 @@ class Model(InProcess[ModelSpec]):
 
     @spelled_out
     def fit(
-        self, data: Any, *, joins: JoinedData | None = None, **options: Unpack[ReadKeywords]
+        self,
+        data: Any,
+        *,
+        joins: JoinedData | None = None,
+        cutoff: TimeLike | None = None,
+        **options: Unpack[ReadKeywords],
     ) -> Self:
         """Fit on a table or a file. Unless `time` is given, a spec that needs times finds them.
 
         `joins` lists tables or files whose columns serve as features as they were known. An item
-        may be a dict, as in {"data": "macro.csv", "time": "released", "delay": "1d"}.
+        may be a dict, as in {"data": "macro.csv", "time": "released", "delay": "1d"}. With
+        `cutoff`, only what was known by then is used.
         """
         old, spec = self._current, self.spec
         timed = bool(spec.states or spec.horizon or spec.label_time)
@@ -98,7 +104,10 @@ class Model(InProcess[ModelSpec]):
         )
         spec, joined = local_joins.add(spec, old.rows.joined if old else {}, joins)
         rows, output = saved.Rows(table, joined), self._output or frames.kind_of(data) or "polars"
-        state = _State(rows, output, self._fit(rows, spec), old.version + 1 if old else 1)
+        until = forecast.known_until(
+            table, parse(RefitRequest, frames.plain({"cutoff": cutoff})).cutoff
+        )
+        state = _State(rows, output, self._fit(rows, spec, until), old.version + 1 if old else 1)
         self.spec, self._current = spec, state
         return self
 
