@@ -39,7 +39,7 @@ def scaled_from(bar, factor):
 
 
 @pytest.mark.parametrize("factor", [1 / 2, 1 / 4, 10, 100])
-@pytest.mark.parametrize("bar", [3, 150, 199])
+@pytest.mark.parametrize("bar", [1, 2, 150, 199])
 def test_a_split_stops_the_fit_and_can_be_taken_out(factor, bar):
     with pytest.raises(InvalidInputError, match=f"on {weekdays(200)[bar]}.*`states.jumps`"):
         fit(scaled_from(bar, factor))
@@ -48,6 +48,12 @@ def test_a_split_stops_the_fit_and_can_be_taken_out(factor, bar):
         labels(taken_out), labels(fit(scaled_from(bar, np.exp(-MOVES[bar])))), atol=1e-12
     )
     assert taken_out.summary.notes[0].startswith("Jumps taken out (1)")
+
+
+def test_a_split_in_weekly_bars_is_caught():
+    prices = np.exp(6 * MOVES.cumsum()) / np.where(np.arange(200) >= 150, 2, 1)
+    with pytest.raises(InvalidInputError, match="split"):
+        fit(prices, spaced("2019-01-04", 200, 7, "D"))
 
 
 def test_real_moves_need_no_question():
@@ -65,6 +71,17 @@ def test_an_adjusted_price_in_pence_is_caught_all_the_same():
 def test_a_split_after_the_cutoff_needs_no_question():
     model = fit(scaled_from(150, 0.25), states={"jumps": "keep"})
     assert model.refit(states={"price": "price"}, cutoff="2021-06-01").summary.notes == []
+
+
+@pytest.mark.parametrize(
+    ("hours", "days", "gap", "is_hole"),
+    [(24, 3, 10, True), (24, 3, 4, False), (24, 40, 2, True), (7, 3, 10, False)],
+)
+def test_a_market_that_trades_through_the_night_has_shorter_closures(hours, days, gap, is_hole):
+    dates = np.r_[np.arange(days), days + gap + np.arange(3)]
+    times = (24 * dates[:, None] + np.arange(hours)).ravel() * 3_600_000_000
+    breaks = Continuity.of(times, np.arange(len(times))).breaks
+    assert np.flatnonzero(breaks == HOLE).tolist() == [days * hours] * is_hole
 
 
 def test_no_label_or_lookback_spans_a_hole():

@@ -17,10 +17,11 @@ from lookalike.tables.readers.conventions import is_adjusted
 
 _SPLIT = 1.8  # a 2-for-1 split on a day when the price also rose by a tenth
 _CHANGE_OF_UNIT = 50.0  # pence for pounds, which vendors' adjusted prices suffer too
-# Usual moves make a jump, for bars of up to a day and for longer ones. Real stocks have lost 18
+# Usual moves make a jump, for bars of up to a week and for longer ones. Real stocks have lost 18
 # usual moves in a month.
 _FAR, _FAR_FOR_LONG_BARS = 10.0, 20.0
-_FIRST_MOVE = 0.15  # stands in for the usual one until there are some
+_LONG_BAR = 16 * DAY  # longer than any closure
+_FIRST_MOVE, _FIRST_LONG_MOVE = 0.05, 0.15  # stand in for the usual one until there are some
 _MEMORY = 63  # bars
 
 
@@ -95,12 +96,15 @@ def _jumps(prices: Floats, times: Ints, ages: Ints, least: float) -> Floats:
     moves = 0
     for i, price in enumerate(prices):
         if ages[i] == 0:
-            before, usual, moves = np.nan, _FIRST_MOVE, 1
+            before, moves = np.nan, 1
         if not 0 < price < np.inf:
             continue
         high, low = max(price, before), min(price, before)
         if before == before:
-            far = _FAR if times[i] - times[i - 1] < 6 * DAY else _FAR_FOR_LONG_BARS
+            long = times[i] - times[i - 1] >= _LONG_BAR
+            far = _FAR_FOR_LONG_BARS if long else _FAR
+            if moves == 1:
+                usual = _FIRST_LONG_MOVE if long else _FIRST_MOVE
             if high >= least * low and np.log(high / low) >= far * usual:
                 out[i] = price / before
             else:
