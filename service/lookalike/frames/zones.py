@@ -49,9 +49,10 @@ def _in_written_zone(times: pl.Series, info: ColumnInfo) -> pl.Series:
     if not info.dates or info.known_after is not None:
         return written
     days = to_wall(times, None)
-    is_date = days == days.dt.truncate("1d")
-    if info.written_as == "date" and is_date.all():
-        return days.dt.date()
+    dates = days.cast(pl.Date)
+    if info.written_as == "date" and dates.cast(NAIVE).equals(days):
+        return dates
+    is_date = days == dates
     if not naive:
         days = to_utc(days, info.local_zone).dt.convert_time_zone(info.written_as)
     return days.zip_with(is_date, written)
