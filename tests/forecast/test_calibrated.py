@@ -244,3 +244,44 @@ def test_a_returns_volatility_is_the_deviation_of_one_bar(horizon):
     frame = pl.DataFrame({"time": days(3000), "close": np.exp(moves.cumsum())})
     rows = model(frame, **PRICES | {"horizon": horizon}).backtest().rows
     assert rows["volatility"].mean() == pytest.approx(0.01, rel=0.03)
+
+
+def walk(moves):
+    return pl.DataFrame({"time": days(len(moves)), "close": np.exp(np.cumsum(moves))})
+
+
+@pytest.mark.parametrize(("drift", "noise", "length"), [(0.006, 0.01, 70), (1e-4, 0, 600)])
+def test_a_forecast_of_a_strong_drift_lies_inside_its_own_range(drift, noise, length):
+    frame = walk(np.random.default_rng(0).normal(drift, noise, length))
+    [reply] = model(frame, **PRICES | {"horizon": 21}).predict().to_dicts()
+    assert reply["quantile_0.1"] < reply["prediction"] < reply["quantile_0.9"]
+
+
+def test_a_stale_stretch_does_not_ruin_later_ranges():
+    moves = np.r_[np.zeros(100), 1e-4, np.zeros(500), np.random.default_rng(0).normal(0, 0.01, 300)]
+    [reply] = model(walk(moves), **PRICES).predict().to_dicts()
+    assert 1 < reply["std"] / (0.01 * 5**0.5) < 3
+
+
+def test_ranges_that_are_only_rounding_are_passed_over():
+    frame, early = bars(700), pl.int_range(700) < 650
+    noisy = frame.with_columns(
+        high=pl.when(early).then(pl.col("low") * (1 + 1e-7)).otherwise("high")
+    )
+    ours, plain = model(noisy, **PRICES | {"states": RANGES}), model(frame, **PRICES)
+    assert ours.predict()["volatility"][0] == pytest.approx(
+        plain.predict()["volatility"][0], rel=0.3
+    )
+
+
+def test_a_few_years_of_episodes_or_a_few_weeks_of_bars_still_get_a_forecast():
+    [reply] = model(bars(1300), **PRICES, episodes="6mo").predict().to_dicts()
+    assert (reply["k_used"], reply["reason"]) == (3, None)
+    assert model(bars(30), **PRICES).predict()["trust"][0] == 0
+    with pytest.raises(InvalidInputError, match="price has moved"):
+        model(walk(np.zeros(100)), **PRICES)
+
+
+def test_a_target_that_was_never_negative_gets_no_negative_quantile():
+    frame = series().with_columns(y=pl.col("y").exp())
+    assert model(frame, **OWN).predict()["quantile_0.1"][0] >= 0

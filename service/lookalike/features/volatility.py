@@ -21,6 +21,8 @@ _RECENT, _USUAL = 20, 250  # half-lives, in bars
 _FLOOR = 0.1  # of the usual move: a stale price is not a riskless one
 _TO_DEVIATION = np.sqrt(np.pi / 2)  # from a normal variable's mean absolute value
 _WIDEST_RANGE = np.log(10)  # a high of ten times the low is a bad tick
+_NARROWEST_RANGE = 1e-6  # less is rounding, in bars that hold only a close
+_WIDEST_GAP = 20  # ranges
 _WEEKDAYS_MATTER = 10  # daily bars; a longer horizon holds each weekday about equally
 _THURSDAY = 3  # the first day of 1970
 
@@ -98,7 +100,9 @@ class Moves:
         moves = np.abs(self.returns) * _TO_DEVIATION
         if self.ranges is None:
             return np.asarray(moves)
-        sound = (self.ranges > 0) & (self.ranges < _WIDEST_RANGE) & ~np.isnan(moves)
+        sound = (self.ranges > np.maximum(_NARROWEST_RANGE, moves / _WIDEST_GAP)) & (
+            self.ranges < _WIDEST_RANGE
+        )
         both = (self.smoothed(np.where(sound, one, np.nan), _USUAL) for one in (moves, self.ranges))
         return np.where(sound, self.ranges * np.divide(*both), moves)
 

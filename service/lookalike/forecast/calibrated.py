@@ -64,10 +64,9 @@ class Calibrated:
         fitted, analogy = self.analogy.found.fitted, self.analogy
         levels, scaled = fitted.spec.quantiles, fitted.history.scaled
         scales = analogy.scales(analogy.neighbors(0) if self.candidates.any() else self.neighbors)
-        centres, least, extra = self.values, -np.inf if scaled is None else 0.0, {}
+        centres, least, extra = self.values, self.by_query("least")[:, None], {}
         if scaled is not None and not scaled.is_volatility:
-            centres = self.trust[:, None] * self.analogues
-            least, extra = -1.0, {"volatility": scales}
+            centres, extra = self._centres(scales * scaled.horizon**0.5), {"volatility": scales}
         quantiles, shortfalls = (
             np.maximum(centres + scales[:, None] * self.by_query(name, len(levels)), least).T
             for name in ("quantiles", "shortfalls")
@@ -78,6 +77,15 @@ class Calibrated:
             **{f"shortfall_{q}": one for q, one in zip(levels, shortfalls, strict=True) if q < 0.5},
             **extra,
         }
+
+    def _centres(self, deviations: Floats) -> Floats:
+        """Of returns. Past errors hold the drift, but Student's t needs one: it takes the
+        historical mean as far as that is large beside the deviation, and so is not just noise.
+        """
+        mean = self.baseline[:, 0]
+        drift = mean * mean**2 / (mean**2 + (deviations / 2) ** 2)
+        assumed = self.by_query("assumed") * (1 - self.trust) * drift
+        return np.asarray(self.trust[:, None] * self.analogues + assumed[:, None])
 
     def by_query(self, name: str, *width: int) -> Floats:
         """A field of each query's fold's calibration."""

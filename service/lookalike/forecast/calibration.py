@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import beta, stdtrit
+from scipy.special import beta, ndtr, stdtrit
 
 from lookalike.arrays import Floats, Ints
 from lookalike.forecast.fitting import Fitted
@@ -17,6 +17,8 @@ _PER_HALVING = 0.2  # of k, added to the first: each is one more chance of luck
 _FEWEST_BLOCKS = 4
 _PRIOR_RETURNS, _PRIOR_OTHERS = 100, 10  # independent errors that Student's t counts as
 _RETURN_DEVIATION = 1.04  # in forecast volatilities, which have errors of their own
+_WORST = 15  # deviations
+_NEVER_NEGATIVE = 100
 _DEGREES = 6  # of freedom
 _ENTRY_BYTES = 2000
 
@@ -39,6 +41,8 @@ class Calibration:
     deviation: float
     quantiles: Floats
     shortfalls: Floats  # the mean error at or below each quantile
+    assumed: float  # the share of those three that comes from Student's t
+    least: float  # that an outcome can be
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,20 +74,27 @@ def _learn(fitted: Fitted, setting: Setting, stop: int) -> Calibration:
         candidate, trust = _choose(record, starts, trust)
     trust = min(trust, outcomes / FEW_OUTCOMES) * (1 - setting.shrinkage)
     if history.classes is not None:
-        return Calibration(candidate, trust, outcomes, np.nan, np.empty(0), np.empty(0))
+        return Calibration(candidate, trust, outcomes, np.nan, np.empty(0), np.empty(0), 0, 0)
     errors = record.misses - trust * record.gaps[:, candidate]
     returns = history.scaled if history.scaled and not history.scaled.is_volatility else None
     if returns:  # Their range is not centred on the historical mean, which is too noisy.
         errors = errors + (1 - trust) * record.baselines
     kept = record.scales > 0
-    sample = errors[kept] / record.scales[kept], record.strides[kept]
-    weight = _PRIOR_RETURNS if returns else _PRIOR_OTHERS
-    prior = (
-        weight / (weight + outcomes),
-        _RETURN_DEVIATION * np.sqrt(returns.horizon) if returns else _deviation(*sample),
-    )
-    shape = _shape(*sample, np.array(fitted.spec.quantiles), *prior)
-    return Calibration(candidate, trust, outcomes, *shape)
+    size = _RETURN_DEVIATION * np.sqrt(returns.horizon) if returns else 1.0
+    # One error over a stale price's tiny scale would otherwise widen every later range.
+    errors = np.clip(errors[kept] / record.scales[kept], -_WORST * size, _WORST * size)
+    weights, weight = record.strides[kept], _PRIOR_RETURNS if returns else _PRIOR_OTHERS
+    share, size = weight / (weight + outcomes), size if returns else _deviation(errors, weights)
+    shape = _shape(errors, weights, np.array(fitted.spec.quantiles), share, size)
+    return Calibration(candidate, trust, outcomes, *shape, share, _least(fitted, stop, outcomes))
+
+
+def _least(fitted: Fitted, stop: int, outcomes: float) -> float:
+    """A target of the user's that has never been negative in so many outcomes cannot be."""
+    history = fitted.history
+    if history.scaled is not None:
+        return 0.0 if history.scaled.is_volatility else -1.0
+    return 0.0 if outcomes >= _NEVER_NEGATIVE and history.targets[:stop].min() >= 0 else -np.inf
 
 
 def _independent(record: TrackRecord, periods: Ints, overlap: int) -> float:
@@ -114,8 +125,9 @@ def _choose(record: TrackRecord, starts: Ints, prior: float) -> tuple[int, float
         slopes = covariance / total
         noise = np.square(products - slopes * squares).sum(axis=0)
         effective = total**2 / np.square(squares).sum(axis=0)  # a few blocks may hold all the gaps
-        noise *= effective / np.maximum(effective - _FEWEST_BLOCKS + 1, 0)
+        noise *= effective / np.maximum(effective - _FEWEST_BLOCKS, 0)
         needed = _TO_LOSE if prior else _TO_EARN + _PER_HALVING * np.arange(len(total))
+        needed = stdtrit(effective - 1, ndtr(needed))  # as rare, with so few blocks
         kept = np.fmax(1 - needed**2 * noise / np.square(covariance - prior * total), 0)
     trusts = np.clip(prior + np.nan_to_num(kept * (slopes - prior)), 0, 1)
     gains = trusts * (2 * products - trusts * squares)

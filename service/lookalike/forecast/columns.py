@@ -116,7 +116,7 @@ class Columns:
 
     @property
     def method(self) -> Method:
-        learns = self.table.time is not None and self.spec.k is None and not self.spec.episodes
+        learns = self.table.time is not None and self.spec.k is None
         return self.spec.method or ("calibrated" if learns else "plain")
 
     @cached_property

@@ -149,7 +149,7 @@ def fit(
     periods, k = Periods(history), spec.k or PLAIN_K
     if columns.method == "calibrated" and spec.k is None:
         lo, hi = np.array(schedule.live)[:, None]
-        k = int(periods.widest(lo, hi, spec.spacing)[0])
+        k = int(periods.widest(lo, hi, spec)[0])
     elif spec.method is None and spec.k is None:
         check_levels(spec.quantiles, k)
     summary = FitSummary(
@@ -230,6 +230,7 @@ def _check_history(history: History, spec: ModelSpec) -> None:
             f"{needs} labelled rows, but of {len(history.rows)} rows "
             f"{len(history.rows) - history.dropped} have no known label and {history.dropped} "
             "lack a feature; add rows, or check the target, horizon and cutoff."
+            + " A state needs 22 bars in which the price has moved." * (history.units is not None)
             + "".join(f" {note}" for note in history.flaws.notes())
         )
     if history.classes is not None and (spec.shrinkage or spec.aggregation != "mean"):

@@ -117,8 +117,8 @@ def find(fitted: Fitted, batch: QueryBatch, k: int | None, at_least: int = 1) ->
     fold_ids[chosen] = ids
     widest = None
     if k is None:
-        widest = np.r_[fitted.periods.widest(folds.lo, folds.hi, fitted.spec.spacing), 0][fold_ids]
-        k = int(widest.max(initial=PLAIN_K))
+        widest = np.r_[fitted.periods.widest(folds.lo, folds.hi, fitted.spec), 0][fold_ids]
+        k = int(widest.max(initial=1 if fitted.spec.episodes else PLAIN_K))
     k = min(max(k, at_least), fitted.history.count)
     queries = batch.within(ranges.lo, ranges.hi, fold_ids)
     if len(chosen) == len(batch):

@@ -7,6 +7,8 @@ import numpy as np
 
 from lookalike.arrays import NEVER, Ints
 from lookalike.forecast.history import History
+from lookalike.specs.models import ModelSpec
+from lookalike.tables.spans import shift
 
 MAX_K = 1024
 _MAX_K_ACROSS_ENTITIES = 400
@@ -39,7 +41,7 @@ class Periods:
         spans = np.sort(self.numbers(sample) - self.numbers(begun) + 1)
         return np.asarray(np.maximum(spans[:, len(_SAMPLE) // 2], 1))
 
-    def widest(self, lo: Ints, hi: Ints, spacing: int) -> Ints:
+    def widest(self, lo: Ints, hi: Ints, spec: ModelSpec) -> Ints:
         """The largest k for folds of these rows. It grows as the root of their number, and is
         larger when labels overlap, since neighbouring bars then repeat each other.
         """
@@ -47,5 +49,9 @@ class Periods:
         repeats = self.overlaps(hi) ** 0.4
         along = 2 * np.sqrt(periods) * repeats
         across = np.minimum(2 * np.sqrt(rows), _MAX_K_ACROSS_ENTITIES)
-        k = np.minimum(np.maximum(along, across), rows / (2 + 4 * spacing))
-        return np.asarray(np.clip(k, 1, _MAX_K_SPACED if spacing else MAX_K), np.int64)
+        k = np.minimum(np.maximum(along, across), rows / (2 + 4 * spec.spacing))
+        if spec.episodes:  # About three quarters of the history can be packed with them.
+            length, times = shift(np.zeros(1, np.int64), spec.episodes), self.history.times
+            k = np.minimum(k, (times[hi - 1] - times[lo]) / (2 * length))
+        most = _MAX_K_SPACED if spec.spacing or spec.episodes else MAX_K
+        return np.asarray(np.clip(k, 1, most), np.int64)

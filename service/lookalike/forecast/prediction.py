@@ -82,7 +82,8 @@ def _calibrated(found: Neighborhoods, k: int | None) -> Forecasts:
     else:
         votes["analogue_probabilities"] = as_votes(made.analogues)
         votes["baseline_probabilities"] = as_votes(made.baseline)
-    details |= {"trust": made.trust, **_diagnostics(found, made.neighbors, made.used, k or PLAIN_K)}
+    nearest = 1 if spec.episodes else PLAIN_K  # the neighbour whose distance tells the novelty
+    details |= {"trust": made.trust, **_diagnostics(found, made.neighbors, made.used, k or nearest)}
     return Forecasts(made.prediction(), made.used, details, votes, made.by_query("outcomes"))
 
 
