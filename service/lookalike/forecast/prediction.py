@@ -90,7 +90,8 @@ def _calibrated(found: Neighborhoods, k: int | None) -> Forecasts:
 def _diagnostics(
     found: Neighborhoods, near: WeightedNeighbors, used: Ints, k: int
 ) -> dict[str, Floats]:
-    key = ("effective_k", str(found.fitted.spec.horizon), used.tobytes())
+    spec, is_panel = found.fitted.spec, found.fitted.history.entity_names is not None
+    key = ("effective_k", str(spec.horizon), is_panel and str(spec.target), used.tobytes())
     return {
         "effective_k": found.once(key, lambda: effective_k(near, found)),
         "novelty": found.once("novelty", lambda: novelty(found, k)),
