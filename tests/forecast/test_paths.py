@@ -1,10 +1,11 @@
 """`path_N`, against stumpy's distance profile and against the same points as stored columns."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
-from lookalike import forecast
+from lookalike import Model, forecast
 from lookalike.errors import InvalidInputError
 from lookalike.forecast import path_search
 from tests.forecast.cases import day, days, fit, neighbors, predict
@@ -101,6 +102,15 @@ def test_a_sent_path_in_any_form_is_the_stored_one():
         assert neighbors(fitted, queries, as_of=day(99)) == expected
     assert neighbors(fitted, [[cell, x]])[0][0]["distance"] == 0
     assert predict(fitted, []) == []
+
+
+def test_a_model_takes_one_path_alone_or_a_frame_of_them():
+    data = walks(1)
+    model = Model(features=["path_4", "x"], **SPEC).fit(pl.DataFrame(data), time="time")
+    query = {"path_4": data["price"][96:100], "x": data["x"][99]}
+    assert model.neighbors(query)[0]["row"] == 99
+    for frame in (pd.DataFrame([query]), pl.DataFrame({name: [query[name]] for name in query})):
+        assert model.neighbors(frame)["row"][0] == 99
 
 
 def test_dated_prices_continue_the_stored_paths():

@@ -48,8 +48,10 @@ class Question:
             queries = queries.to_frame().T.infer_objects() if dated else queries.to_dict()
         if frames.kind_of(queries) == "numpy" and queries.ndim == 1 and frames.is_unnamed(queries):
             queries = [queries]
-        if isinstance(queries, Mapping) and not frames.holds_columns(queries):
+        if isinstance(queries, Mapping) and _is_one_query(queries):
             queries = [queries]
+        if kind := _with_paths(queries):
+            queries = queries.to_dict("records") if kind == "pandas" else queries.to_dicts()
         if frames.kind_of(queries) == "numpy" and _is_small_matrix(queries):
             queries = queries.tolist()
         by_position = frames.is_unnamed(queries)
@@ -100,6 +102,26 @@ class Question:
             request.entities,
             request.columns,
         )
+
+
+def _is_one_query(cells: Mapping[str, Any]) -> bool:
+    """Not columns: its only lists are the N prices of a `path_N`."""
+    return not frames.holds_columns(
+        {
+            name: cell
+            for name, cell in cells.items()
+            if not (frames.is_sequence(cell) and str(name).lower() == f"path_{len(cell)}")
+        }
+    )
+
+
+def _with_paths(queries: Any) -> str | None:
+    """The kind of a frame that has lists of prices in its cells, which no table holds."""
+    kind = frames.kind_of(queries)
+    names = getattr(queries, "columns", ()) if kind in ("pandas", "polars") else ()
+    paths = [name for name in names if str(name).lower().startswith("path_")]
+    listed = any(frames.is_sequence(next(iter(queries[name]), None)) for name in paths)
+    return kind if listed else None
 
 
 def _is_small_matrix(array: Any) -> bool:
