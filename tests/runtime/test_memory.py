@@ -1,6 +1,8 @@
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 
 import pytest
 
@@ -66,6 +68,16 @@ def test_the_cache_makes_way_but_keeps_what_is_in_use():
             assert (budget.reserved, list(cache)) == (50 * MIB, ["used", "idle"])
             memory.reserve("the search", 50 * MIB)
             assert list(cache) == ["used"]
+
+
+def test_a_context_that_outlives_its_request_holds_nothing():
+    value = Value(40)
+    with memory.Budget(100 * MIB, Cache()).claim():
+        memory.pin("the model", value)
+        lingering = copy_context()  # as a connection's timer does
+    alive = weakref.ref(value)
+    del value
+    assert (alive(), len(lingering) > 0) == (None, True)
 
 
 def test_a_job_waits_for_room_until_it_is_cancelled():

@@ -1,6 +1,8 @@
 """Each kind of large request is admitted against the one budget."""
 
+import gc
 import json
+import weakref
 
 import numpy as np
 import polars as pl
@@ -8,6 +10,8 @@ import pytest
 
 from lookalike.peers.demo import SPEC, synthetic_panel
 from lookalike.runtime import memory
+from tests.bars import STATES, bars
+from tests.runtime.live import until
 from tests.server.live import in_thread
 
 MIB = 2**20
@@ -56,3 +60,23 @@ def test_a_job_that_can_never_fit_is_refused_before_it_is_queued(live, monkeypat
     monkeypatch.setattr(live.service.budget, "limit", 5 * MIB)
     assert live.http.post("/v1/models/m/backtests").status_code == 413
     assert live.client.jobs() == []
+
+
+def test_a_deleted_model_is_freed_without_waiting_for_the_garbage_collector(server, monkeypatch):
+    monkeypatch.setattr(memory, "_SMALL_BYTES", 0)
+    client, models = server.client, server.service.store.models
+    client.upload("m", bars(), time="Date")
+    client.fit("m", **STATES)
+    fitted = models.fitted(models.version("m"))
+    alive = [weakref.ref(one) for one in (fitted, fitted.history, fitted.table)]
+    del fitted
+    gc.disable()
+    try:
+        client.predict("m")
+        client.neighbors("m", [[0] * len(client.model("m").features)] * 2000)
+        client.backtest("m", grid={"k": [3, 9]})
+        client.delete_model("m")
+        client.delete_dataset("m")
+        until(lambda: not any(reference() for reference in alive), seconds=10)
+    finally:
+        gc.enable()

@@ -29,6 +29,7 @@ class Cache:
     def __init__(self, limit: int = 2**30) -> None:
         self.limit = limit
         self.nbytes = 0
+        self.added = 0  # bytes, ever
         self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._building: dict[Hashable, Future[Any]] = {}
         self._room = math.inf
@@ -86,6 +87,7 @@ class Cache:
         with self._lock:
             self._entries[key] = (value, size)
             self.nbytes += size
+            self.added += size
             self._evict(min(self.limit, self._room), spared=value)
 
     def _evict(self, limit: float, spared: object) -> None:

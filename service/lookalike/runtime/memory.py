@@ -3,6 +3,8 @@
 A server's requests and its cache share one budget. Outside a server these calls do nothing.
 """
 
+import ctypes
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +16,7 @@ from lookalike.runtime import cancellation
 from lookalike.runtime.cache import Cache, Sized
 
 _SMALL_BYTES = 4 * 2**20  # never refused, so that large requests cannot shut out small ones
+_TRIMMED_BYTES = 128 * 2**20
 _POLL_SECONDS = 0.1
 
 _claim: ContextVar["_Claim | None"] = ContextVar("claim", default=None)
@@ -78,6 +81,7 @@ class Budget:
         self.limit = limit
         self._headroom = headroom
         self.reserved = 0
+        self._released = self._trimmed = 0  # bytes, ever
         self._cache = cache
         self._claims: set[_Claim] = set()
         self._changed = threading.Condition()
@@ -96,6 +100,7 @@ class Budget:
             if claim in self._claims:
                 with self._changed:
                     self._claims.discard(claim)
+                    claim.pins = {}  # a copy of the context may outlive the request
                     self._settle()
 
     def refuse_excess(self, what: str, needed: int) -> None:
@@ -132,8 +137,19 @@ class Budget:
             claim.pins.pop(what, None)
             self._settle()
 
+    def trim(self) -> None:
+        """Give freed memory back to the system, if enough was freed since the last time.
+
+        glibc keeps it for the thread that freed it, where the budget would count it as free.
+        """
+        freed = self._released + self._cache.added - self._cache.nbytes
+        if freed - self._trimmed > _TRIMMED_BYTES and sys.platform == "linux":
+            self._trimmed = freed
+            getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
+
     def _settle(self) -> None:
-        self.reserved = _total(self._claims)
+        before, self.reserved = self.reserved, _total(self._claims)
+        self._released += max(0, before - self.reserved)
         pinned = {id(value) for claim in self._claims for value, _ in claim.pins.values()}
         self._cache.squeeze(self.limit + self._headroom - self.reserved, pinned)
         self._changed.notify_all()

@@ -27,6 +27,8 @@ T = TypeVar("T")
 WRITE_GRACE_SECONDS = 30
 _READ_GRACE_SECONDS = 0.5
 
+_TRIM_SECONDS = 0.25
+
 
 class Service:
     """Opening one locks the data directory."""
@@ -44,8 +46,9 @@ class Service:
         self._stopped_at = math.inf
         self._small = ThreadPoolExecutor(max(8, 2 * threads.count()), "lookalike-query")
         self._large = ThreadPoolExecutor(max(2, threads.count()), "lookalike-bulk")
-        self._scrubber = threading.Thread(target=self._scrub, name="lookalike-scrub", daemon=True)
-        self._scrubber.start()
+        self._closed = threading.Event()
+        self._scrubber = _started(self._scrub, "lookalike-scrub")
+        self._trimmer = _started(self._trim, "lookalike-trim")
 
     def at_once(self, work: Callable[[], T]) -> asyncio.Future[T]:
         """Run a small query on threads of its own, where no write or large reply holds it up."""
@@ -71,7 +74,9 @@ class Service:
         self.uploads.close()
         self._small.shutdown()
         self._large.shutdown()
+        self._closed.set()
         self._scrubber.join()
+        self._trimmer.join()
         self.store.close()
 
     def _scrub(self) -> None:
@@ -80,6 +85,16 @@ class Service:
             cancellation.when(lambda: self.must_stop(False)),
         ):
             segments.scrub(self.store.database)
+
+    def _trim(self) -> None:
+        while not self._closed.wait(_TRIM_SECONDS):
+            self.budget.trim()
+
+
+def _started(work: Callable[[], None], name: str) -> threading.Thread:
+    thread = threading.Thread(target=work, name=name, daemon=True)
+    thread.start()
+    return thread
 
 
 def _submit(pool: ThreadPoolExecutor, work: Callable[[], T]) -> asyncio.Future[T]:
