@@ -2,13 +2,17 @@
 
 import functools
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from lookalike.runtime import threads
 from lookalike.runtime.cancellation import CancelledError
 
 S = TypeVar("S")
@@ -78,7 +82,7 @@ def compute(function: Callable[[S, C], R], value: S, chunk: C) -> R:
 
 @dataclass(frozen=True)
 class LocalRunner:
-    """Runs one chunk at a time in the calling thread; a chunk's own work uses the compute pool."""
+    """Runs chunks in this process; a chunk's own work uses the compute pool."""
 
     progress: Callable[[float], object] = lambda share: None
     cancelled: Callable[[], bool] = lambda: False
@@ -86,9 +90,27 @@ class LocalRunner:
     def map(
         self, function: Callable[[S, C], R], shared: Shared[S], chunks: Sequence[C]
     ) -> Iterator[R]:
-        for done, chunk in enumerate(chunks, 1):
+        def one(chunk: C) -> R:
             if self.cancelled():
                 raise CancelledError
-            result = compute(function, shared.value, chunk)
+            return compute(function, shared.value, chunk)
+
+        ahead = min(len(chunks), threads.count()) > 1
+        results = _overlapped(one, chunks) if ahead else map(one, chunks)
+        for done, result in enumerate(results, 1):
+            if self.cancelled():
+                raise CancelledError
             self.progress(done / len(chunks))
             yield result
+
+
+def _overlapped(function: Callable[[C], R], chunks: Sequence[C]) -> Iterator[R]:
+    """In order and two at a time, so that one's search, on any device, hides the other's Python."""
+    with ThreadPoolExecutor(2, "lookalike-chunk") as pool:
+        running: deque[Future[R]] = deque()
+        for chunk in chunks:
+            running.append(pool.submit(copy_context().run, function, chunk))
+            if len(running) == 2:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
