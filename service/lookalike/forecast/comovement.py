@@ -22,7 +22,9 @@ def comovement(found: Neighborhoods) -> Floats:
     fitted = found.fitted
     if fitted.history.entity_names is None or not fitted.timed:
         return np.zeros(len(found.fold_ids))
-    by_fold = found.folds.remembered("comovement", partial(_measure, fitted.history), 1)
+    by_fold = found.folds.remembered(
+        ("comovement", fitted.number), partial(_measure, fitted.history), 1
+    )
     return np.append(by_fold, 0.0)[found.fold_ids]
 
 
