@@ -165,3 +165,11 @@ def test_random_sparse_tables_keep_every_row():
         lines = [",".join(str(cell or "") for cell in row) for row in rows]
         body = "\n".join([",".join("abcdef"[: len(kinds)]), *lines])
         assert load(body).frame.rows() == rows, body
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("shift", range(3))
+def test_the_encoding_is_told_from_the_first_letters_however_late(codec, shift):
+    names = ["x" * (1 + shift), *["plain" * 20] * 6000, *["é€" * 50] * 6000]
+    body = "".join(f"{name},1\n" for name in names)
+    assert load(f"name,n\n{body}".encode(codec)).frame["name"].to_list() == names

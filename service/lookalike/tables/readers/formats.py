@@ -22,6 +22,7 @@ from lookalike.tables.table import Cells
 
 # Other code pages cannot be told from cp1252 by the few letters that a price file has.
 _CODECS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_BLOCK = 2**19
 _FORMATS = "send CSV, JSON, JSON Lines, Excel, Parquet, Feather or Arrow, plain or in gzip or zip"
 
 
@@ -93,12 +94,16 @@ def _gunzip(body: bytes, limits: ReadLimits) -> bytes:
 
 def _to_utf8(body: bytes, encoding: str | None) -> tuple[bytes, tuple[str, ...]]:
     """The text in UTF-8, and a note if a code page was assumed."""
-    if not encoding and np.frombuffer(body, np.int8).min(initial=1) > 0:
+    signed = np.frombuffer(body, np.int8)
+    starts = range(0, len(body), _BLOCK)
+    start = next((at for at in starts if signed[at : at + _BLOCK].min() <= 0), None)
+    if not encoding and start is None:
         return body, ()  # converting ASCII changes nothing, and would double the time to read it
+    sample = bytes(signed[start:][: 2 * _BLOCK])  # the ASCII before it tells nothing
     codec = (
         encoding
         or chardet.detect(
-            body, max_bytes=len(body), include_encodings=_CODECS, no_match_encoding="utf-8"
+            sample, max_bytes=len(sample), include_encodings=_CODECS, no_match_encoding="utf-8"
         )["encoding"]
         or "utf-8"
     )
