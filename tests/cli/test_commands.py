@@ -95,6 +95,14 @@ def test_a_split_after_as_of_needs_no_question(run):
     assert "--jumps" in run("forecast split.csv --horizon 5")[2]
 
 
+def test_episodes_keep_the_calibrated_default_features(run):
+    features = [
+        json.loads(run(f"forecast bars.csv --horizon 5 --json {flag}")[1])["features"]
+        for flag in ("", "--episodes 1mo")
+    ]
+    assert features[0] == features[1]
+
+
 def test_a_join_that_no_feature_uses_is_pointed_out(run):
     bars().select("Date", rate="Close").write_csv("rates.csv")
     command = "forecast bars.csv --horizon 5 --join rates.csv"

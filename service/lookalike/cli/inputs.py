@@ -137,7 +137,7 @@ def _with_states(source: Source, named: dict[str, Any], as_of: str | None) -> So
     table, spec = source.table, source.spec
     asked = {name: named[name] for name in named if name in SuggestionRequest.model_fields}
     suggestion = suggest(table, parse(SuggestionRequest, {**asked, "as_of": as_of or None}))
-    plain = spec.get("method", "plain" if spec.keys() & {"k", "episodes"} else None) == "plain"
+    plain = spec.get("method", "plain" if "k" in spec else None) == "plain"
     states = dict(suggestion.states)
     if plain:
         spec = {"features": suggestion.features} | spec
