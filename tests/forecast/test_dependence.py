@@ -9,7 +9,7 @@ from lookalike import forecast
 from lookalike.forecast import dependence
 from lookalike.forecast.comovement import comovement
 from lookalike.forecast.dependence import effective_k
-from lookalike.forecast.prediction import weighted
+from lookalike.forecast.neighborhoods import weighted
 from tests.forecast.cases import day, days, fit
 
 DAILY = {"horizon": 1, "target_timing": "forward"}
@@ -30,7 +30,7 @@ def market(correlation, entities=20, bars=600, classes=False):
 
 def measured(fitted, positions, k):
     found = forecast.find(fitted, forecast.stored(fitted, np.array(positions)), k)
-    near = weighted(found, k, fitted.spec.weights)
+    near = weighted(found, k, fitted.spec.weights, found.used(k))
     return effective_k(near, found), near, comovement(found)
 
 
