@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from lookalike.report.results import Results
 
 __all__ = ["AsyncClient", "Client", "Model", "Peers", "Results"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use: a client needs no Numba, and `--help` needs neither.
 _HOMES = {
