@@ -70,7 +70,7 @@ def run_shell(page, server):
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
-@pytest.mark.parametrize("name", ["README", "api", "files", "validation", "peers"])
+@pytest.mark.parametrize("name", ["README", "tutorial", "api", "files", "validation", "peers"])
 def test_the_examples_run(desk, name):
     [page] = (each for each in PAGES if each.stem == name)
     run_shell(page, desk)

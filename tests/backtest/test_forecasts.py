@@ -58,7 +58,10 @@ def test_rows_equal_predict_to_the_last_bit(seed):
         shared = row.keys() & answer.keys()
         assert shared > {"time", "entity", "prediction", "cutoff", "novelty", "effective_k"}
         assert {key: row[key] for key in shared} == {key: answer[key] for key in shared}
-        assert row["target"] == pytest.approx(labels[row["time"], row["entity"]], rel=1e-14)
+        label = labels[row["time"], row["entity"]]
+        assert row["target"] == (
+            label if isinstance(label, str) else pytest.approx(label, rel=1e-14)
+        )
 
 
 @pytest.mark.parametrize("seed", range(200, 230))

@@ -87,8 +87,12 @@ def test_a_column_that_cannot_be_a_benchmark_is_refused(name, target, message):
 
 
 @pytest.mark.parametrize("k", [20, None])
-def test_a_feature_that_gives_the_target_away_is_a_leak(k):
-    frame = series().with_columns(c=(100 * pl.col("y") + pl.col("a")).round(2))
+@pytest.mark.parametrize(
+    "leak",
+    [(100 * pl.col("y") + pl.col("a")).round(2), (0.05 * pl.col("y") / pl.col("y").std()).log1p()],
+)
+def test_a_feature_that_gives_the_target_away_is_a_leak(k, leak):
+    frame = series().with_columns(c=leak)
     verdict = run(fit(frame, **SERIES | {"k": k})).result.verdict
     assert (verdict.leak, verdict.skill) == (True, False)
     assert "leak" in verdict.headline

@@ -70,7 +70,9 @@ def test_a_version_that_lacks_rows_up_to_as_of_says_to_refit():
     frame = rows(a=DAYS, b=DAYS)
     model = fit(frame.filter(pl.col("time") <= date(2021, 2, 1)))
     assert model.predict(as_of="2021-03-14")["prediction"].count() == 2
+    assert model.predict()["note"].count() == 0
     model.append(frame)
+    assert model.predict()["note"].str.contains("refit").to_list() == [True] * 2
     for ask in (model.predict, model.neighbors):
         assert (
             ask(as_of="2021-03-14")["reason"].str.contains("82 rows.*refit").to_list() == [True] * 2

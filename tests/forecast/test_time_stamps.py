@@ -145,6 +145,14 @@ def test_first_days_further_apart_name_quarters_and_years(step, as_of, bar):
     assert model.predict(as_of=as_of)["time"].item() == datetime(*bar, 1)
 
 
+@pytest.mark.parametrize(
+    ("as_of", "bar"), [("08-09", 9), ("08-09T09:30", 2), ("08-11", 2), ("08-15", 2), ("08-16", 16)]
+)
+def test_mondays_name_weeks(as_of, bar):
+    model = one_series(weekdays(300, "2021-01-04")[::5])
+    assert model.predict(as_of=f"2021-{as_of}")["time"].item() == datetime(2021, 8, bar)
+
+
 def test_a_midnight_among_hours_is_an_instant():
     hours = [datetime(2021, 1, 1) + number * HOUR for number in range(60)]
     assert one_series(hours).predict(as_of="2021-01-02T00:30")["time"].item() == hours[24]

@@ -11,7 +11,7 @@ from lookalike.stats.comparison import LEVEL, Standing, standing
 _CONSTANT = ("mean", "zero")
 _NAIVE = (*_CONSTANT, "persistence")
 _LUCKY_T = 2
-_EXACT = 0.01  # of the best naive benchmark's RMSE; rounded cells leave a little error
+_EXACT = 0.1  # of the best naive benchmark's RMSE; a logarithm or rounding leaves a little error
 _LEAK = "A leak, not skill: the features give the target away."
 _LEAK_ADVICE = (
     "A straight line through the features fits the outcomes almost exactly, as no market allows. "

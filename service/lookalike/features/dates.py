@@ -1,6 +1,6 @@
 """A date names a period, and its row is known only when that period is over."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -14,6 +14,9 @@ from lookalike.frames.zones import to_wall
 from lookalike.specs.datasets import ColumnInfo
 from lookalike.specs.times import DAY, from_micros, to_as_of, to_micros, to_moment, with_offset
 from lookalike.tables import Table
+
+WEEK = 7 * DAY
+_A_MONDAY = 4 * DAY
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +39,8 @@ class AskedTimes:
 
 @dataclass(frozen=True, eq=False)
 class Clock:
-    """A dataset's distinct times. Whether they are days or months is judged at each time asked,
-    from the times up to it."""
+    """A dataset's distinct times. Whether they are days, weeks or months is judged at each time
+    asked, from the times up to it."""
 
     times: Ints
     info: ColumnInfo | None
@@ -47,7 +50,7 @@ class Clock:
         return self.times.nbytes
 
     def known_until(self, asked: AskedTimes) -> Ints:
-        """The latest stored time that each may see: inside a day or a month, the one before."""
+        """The latest stored time that each may see: inside a period, the one before."""
         info = self.info
         exact = info is None or info.known_after is not None or (info.local_zone and not info.dates)
         if exact or len(self.times) == 0:
@@ -59,6 +62,9 @@ class Clock:
         if not dated.any():
             return asked.instants
         days = np.where(walls % DAY == 0, walls, walls // DAY * DAY - DAY)
+        if self._mondays > 1:
+            weeks = np.where(is_monday(walls), walls, walls - (walls - _A_MONDAY) % WEEK - WEEK)
+            days = np.where((latest > 1) & (latest <= self._mondays), weeks, days)
         if self._firsts > 1:
             lengths = self._months[np.minimum(latest, self._firsts) - 1]
             months = _last_period(walls, last, lengths, np.asarray(asked.months))
@@ -86,11 +92,11 @@ class Clock:
 
     @cached_property
     def _firsts(self) -> int:
-        """How many times are the 1st of a month before one is not."""
-        if (self.times[:2] != first_of_month(self.times[:2])).any():
-            return 0
-        others = np.flatnonzero(self.times != first_of_month(self.times))
-        return int(others[0]) if len(others) else len(self.times)
+        return leading(self.times, is_first)
+
+    @cached_property
+    def _mondays(self) -> int:
+        return leading(self.times, is_monday)
 
 
 def known_until(table: Table, cutoff: datetime | str | None) -> datetime | None:
@@ -120,8 +126,19 @@ def _last_period(walls: Ints, known: Ints, lengths: Ints, whole_months: Mask) ->
     return np.where(named, walls, _start(months - into - lengths))
 
 
-def first_of_month(times: Ints) -> Ints:
-    return _start(_month(times))
+def leading(times: Ints, holds: Callable[[Ints], Mask]) -> int:
+    """For how many times that holds before it does not."""
+    passed = holds(times[:2])
+    passed = holds(times) if passed.all() else passed
+    return len(passed) if passed.all() else int(passed.argmin())
+
+
+def is_first(times: Ints) -> Mask:
+    return np.asarray(_start(_month(times)) == times)
+
+
+def is_monday(times: Ints) -> Mask:
+    return np.asarray((times - _A_MONDAY) % WEEK == 0)
 
 
 def _month(times: Ints) -> Ints:

@@ -1,12 +1,13 @@
 """When a joined table's rows become known to the rows of another table."""
 
+from collections.abc import Callable
 from enum import IntEnum
 
 import numpy as np
 import polars as pl
 
 from lookalike.arrays import NEVER, Codes, Ints, Mask
-from lookalike.features.dates import first_of_month, months_named
+from lookalike.features.dates import WEEK, is_first, is_monday, leading, months_named
 from lookalike.frames.zones import NAIVE, to_utc
 from lookalike.specs.times import DAY, Span
 from lookalike.tables import Table
@@ -20,7 +21,8 @@ class Stamp(IntEnum):
 
     INSTANT = 0
     DAY = 1
-    MONTH = 2
+    WEEK = 2
+    MONTH = 3
 
 
 def times_of(table: Table) -> Ints:
@@ -32,19 +34,20 @@ def stamps(times: Ints, dataset: Table) -> Codes:
     if dataset.date_unit is None:
         return np.zeros(len(times), np.int8)
     dated = times % DAY == 0
-    months, end = _leading_months(dataset)
     kinds: Codes = dated.astype(np.int8)
-    if len(months) > 1:
-        rows = np.flatnonzero((times >= months[1]) & (times < end))
-        kinds[rows[_is_first(times[rows])]] = Stamp.MONTH
+    for stamp, starts_one in (Stamp.WEEK, is_monday), (Stamp.MONTH, is_first):
+        starts, end = _leading(dataset, starts_one)
+        if len(starts) > 1:
+            rows = np.flatnonzero((times >= starts[1]) & (times < end))
+            kinds[rows[starts_one(times[rows])]] = stamp
     return kinds
 
 
 def known_from(source: Table, delay: Span | None, stamp: Stamp, zone: str | None) -> Ints:
     """For each row of `source`, the earliest time of a row with such a stamp that may use it.
 
-    A date is known once its day, or its month, quarter or year, has ended. Only a row that names
-    the same day or month has it sooner, since that row is no sooner known itself.
+    A date is known once its day, week, month, quarter or year has ended. Only a row that names
+    the same period has it sooner, since that row is no sooner known itself.
     """
     times, delay = times_of(source), delay or Span()
     known = shift(times, delay)
@@ -56,6 +59,9 @@ def known_from(source: Table, delay: Span | None, stamp: Stamp, zone: str | None
     elif zone and own_zone:  # New York's Monday ends long after Tokyo's
         known += DAY * (dated & (_utc(times, own_zone) - _utc(times, zone) > _SAME_SESSION))
     if source.period is None:
+        mondays, end = _leading(source, is_monday)
+        if len(mondays) > 1 and stamp != Stamp.WEEK:
+            known = np.where(times < end, shift(times + WEEK, delay), known)
         lengths = _months_named(times, source)
         for length in np.unique(lengths[lengths > 0]).tolist():
             rows, last = lengths == length, Span(length - (stamp == Stamp.MONTH))
@@ -65,25 +71,21 @@ def known_from(source: Table, delay: Span | None, stamp: Stamp, zone: str | None
 
 def _months_named(times: Ints, source: Table) -> Ints:
     """How many months each time names, by the least spacing up to it; 0 for a day."""
-    months, end = _leading_months(source)
+    months, end = _leading(source, is_first)
     if len(months) == 0 or (len(months) == 1 and end != NEVER):
         return np.zeros(len(times), np.int64)
     places = np.minimum(months.searchsorted(times), len(months) - 1)
     return np.where(times < end, months_named(months)[places], 0)
 
 
-def _leading_months(table: Table) -> tuple[Ints, int]:
-    """The distinct times before the first that is not a month's 1st, and that one."""
+def _leading(table: Table, holds: Callable[[Ints], Mask]) -> tuple[Ints, int]:
+    """The distinct times before the first for which that does not hold, and that one."""
     times = table.frame[str(table.time)].to_physical()
-    if not _is_first(np.array([times.min()]))[0]:
+    if not holds(np.array([times.min()]))[0]:
         return np.empty(0, np.int64), NEVER
     distinct = times.unique().sort().to_numpy()
-    others = np.flatnonzero(~_is_first(distinct))
-    return (distinct[: others[0]], int(distinct[others[0]])) if others.size else (distinct, NEVER)
-
-
-def _is_first(times: Ints) -> Mask:
-    return np.asarray(first_of_month(times) == times)
+    count = leading(distinct, holds)
+    return distinct[:count], int(distinct[count]) if count < len(distinct) else NEVER
 
 
 def _utc(wall: Ints, zone: str | None) -> Ints:

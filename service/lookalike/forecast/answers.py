@@ -162,7 +162,7 @@ def _ask(
     # Nothing is usable before the first row.
     batch.as_of[[why is not None for why in withheld]] = fitted.history.clock.times[0] - 1
     known = [why or flaw for why, flaw in zip(withheld, states.spoiled(fitted), strict=True)]
-    remarks = {"reason": known, "note": [states.note] * len(known)}
+    remarks = {"reason": known, "note": [states.noted(fitted, current)] * len(known)}
     keys = row_keys(fitted, states.positions)
     return batch, keys, [pl.Series(name, texts, pl.String) for name, texts in remarks.items()]
 

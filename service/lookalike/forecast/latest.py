@@ -80,12 +80,7 @@ class LatestStates:
     def withheld(self, fitted: Fitted, current: Table | None) -> list[str | None]:
         """Why each state gets no forecast, if it gets none. `current` is the dataset as it is."""
         times = fitted.history.times[self.positions]
-        since = int(times[self.live].min(initial=times.max()))
-        if (
-            current
-            and self.limit != NEVER
-            and (why := _staleness(fitted, current, since, self.limit))
-        ):
+        if self.limit != NEVER and (why := self._staleness(fitted, current)):
             return [why] * len(times)
         return [
             None
@@ -94,6 +89,15 @@ class LatestStates:
             "raise `max_age`."
             for time, live in zip(times.tolist(), self.live.tolist(), strict=True)
         ]
+
+    def noted(self, fitted: Fitted, current: Table | None) -> str | None:
+        """Without `as_of`, a version answers from its own last bar, and says if it is behind."""
+        return self._staleness(fitted, current) if self.limit == NEVER else self.note
+
+    def _staleness(self, fitted: Fitted, current: Table | None) -> str | None:
+        times = fitted.history.times[self.positions]
+        since = int(times[self.live].min(initial=times.max()))
+        return None if current is None else _staleness(fitted, current, since, self.limit)
 
 
 def _reach(fitted: Fitted, name: str, lag: int | Span) -> int:
@@ -126,8 +130,9 @@ def _note(as_of: object, limit: int, seen: Ints) -> str | None:
         return f"The latest row by `as_of` is of {day(last)}, {age // DAY:,} days before it."
     if limit < min(asked.instants[0], asked.walls[0]):
         return (
-            "A date's bar is known only when its day or month is over, and `as_of` is inside one, "
-            f"so nothing after {day(limit)} is used. Give a bar's own date to use that bar."
+            "A date's bar is known only when its day, week or month is over, and `as_of` is "
+            f"inside one, so nothing after {day(limit)} is used. Give a bar's own date to use "
+            "that bar."
         )
     return None
 

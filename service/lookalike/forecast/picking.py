@@ -51,7 +51,8 @@ class Picked:
         [position], [flaw] = state.positions.tolist(), state.spoiled(fitted)
         # An entity that is no longer live is shown as of its last row.
         [stale] = replace(state, live=np.ones(1, np.bool_)).withheld(fitted, current)
-        return cls(position, series, max(limit, state.limit), edge, state.note, flaw, stale)
+        note = state.noted(fitted, current)
+        return cls(position, series, max(limit, state.limit), edge, note, flaw, stale)
 
 
 def _any_position(fitted: Fitted, request: AnaloguesRequest, limit: int) -> int:

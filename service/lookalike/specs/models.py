@@ -197,7 +197,7 @@ class _ForecastFields(Strict):
 
     weights: Weights = Field("uniform", description="Equal weights, or 1 / distance.")
     aggregation: Aggregation = Field("mean", description="How targets make a prediction.")
-    quantiles: ListOf[Annotated[float, Field(gt=0, lt=1)]] = Field(
+    quantiles: ListOf[Annotated[float, Field(ge=1e-9, le=1 - 1e-9)]] = Field(
         _LEVELS, min_length=1, max_length=99, description="The levels to report."
     )
     spacing: Bars = Field(
