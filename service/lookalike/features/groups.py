@@ -13,7 +13,7 @@ _GROUP = 2**32  # more than any position
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class GroupOrder:
     """The order in which positions `[start, stop)` are searched.
 
     With `within` each group's rows come together, so that a query's rows are still one range.
@@ -61,7 +61,7 @@ class Layout:
 class Pool:
     """An index of rows in the order of `layout`."""
 
-    layout: Layout
+    layout: GroupOrder
     index: Index
 
     @property

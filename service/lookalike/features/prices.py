@@ -26,7 +26,7 @@ _MEMORY = 63  # bars
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
+class AdjustedPrices:
     """Later prices are adjusted to earlier ones, so that a split changes nothing before it."""
 
     values: Floats

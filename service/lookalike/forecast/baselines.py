@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from lookalike.arrays import Floats, Ints
-from lookalike.features.groups import Layout
+from lookalike.features.groups import GroupOrder
 from lookalike.forecast.fitting import Fitted
 from lookalike.forecast.history import usable_times
 from lookalike.forecast.neighborhoods import Neighborhoods
@@ -18,7 +18,7 @@ from lookalike.runtime.jit import kernel
 class RunningTotals:
     """Sums of a group's earlier values, so that no later row changes a mean's rounding."""
 
-    layout: Layout
+    layout: GroupOrder
     values: Floats
     totals: Floats  # (n, 2): the sum before each value, and its rounding error
 

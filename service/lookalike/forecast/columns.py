@@ -24,7 +24,7 @@ from lookalike.features.columns import (
 )
 from lookalike.features.flaws import Flaws
 from lookalike.features.joins import join, joined_names
-from lookalike.features.prices import Levels
+from lookalike.features.prices import AdjustedPrices
 from lookalike.features.returns import check_losses, unit_of
 from lookalike.features.timeline import Timeline, take
 from lookalike.forecast import checks, trailing
@@ -173,12 +173,12 @@ class Columns:
         return unit
 
     @cached_property
-    def levels(self) -> Levels | None:
+    def levels(self) -> AdjustedPrices | None:
         if (chosen := self.spec.states) is None:
             return None
         given = self._stored_numbers(chosen.column, "price")
         unit = self.returns_unit if chosen.returns else None
-        return Levels.of(given, chosen, unit, self.timeline, self.cutoff)
+        return AdjustedPrices.of(given, chosen, unit, self.timeline, self.cutoff)
 
     @property
     def counts_bars(self) -> bool:

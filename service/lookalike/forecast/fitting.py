@@ -11,7 +11,7 @@ from lookalike.arrays import NEVER, Floats, Ints
 from lookalike.errors import InvalidInputError
 from lookalike.features.distance import Distance
 from lookalike.features.flaws import NOT_POSITIVE
-from lookalike.features.groups import Layout, Pool
+from lookalike.features.groups import GroupOrder, Pool
 from lookalike.features.moments import Blocks, Moments
 from lookalike.forecast.columns import Columns
 from lookalike.forecast.history import History, arrange
@@ -50,7 +50,7 @@ class Fitted:
     distance: Distance
     blocks: Blocks
     live: Moments
-    layout: Layout
+    layout: GroupOrder
     shared: Pool | None  # one index for every fold, if folds differ only in each feature's scale
     backend: Backend
     cache: Cache
@@ -142,7 +142,7 @@ def fit(
     schedule = Schedule.of(history.usable_at, spec)
     blocks = Blocks.of(history.values[: history.count])
     live = blocks.moments(np.array(schedule.live[:1]), np.array(schedule.live[1:]))
-    layout = Layout.of(history.groups, 0, history.count)
+    layout = GroupOrder.of(history.groups, 0, history.count)
     shared = None
     if distance.diagonal and not (fills and history.missing):
         shared = Pool(layout, Index(layout.arrange(history.values), distance.metric.norm, backend))

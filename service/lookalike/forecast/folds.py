@@ -9,7 +9,7 @@ import numpy as np
 
 from lookalike.arrays import Floats, Ints, Mask
 from lookalike.features.distance import Transform, learn
-from lookalike.features.groups import Layout, Pool
+from lookalike.features.groups import GroupOrder, Pool
 from lookalike.features.moments import Moments
 from lookalike.forecast.fitting import Fitted
 from lookalike.runtime import cancellation, memory
@@ -128,7 +128,7 @@ class Folds:
         stop = min(fitted.history.count, hi + step * (max(0, last - hi) // step + 1))
 
         def build() -> Pool:
-            layout = Layout.of(fitted.history.groups, start, stop)
+            layout = GroupOrder.of(fitted.history.groups, start, stop)
             with memory.reserved("a fold's index", 28 * fitted.history.values[start:stop].size):
                 rows = transform.embed(layout.arrange(fitted.history.values))
                 # A view would keep the whole model in memory, uncounted, after it has gone.

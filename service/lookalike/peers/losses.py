@@ -20,7 +20,7 @@ _NOTHING = [0.0] * (FIRST_BENCHMARK + len(BENCHMARKS))
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class HoldingPeriod:
     """A whole cross-section, and its entities' returns over the horizon."""
 
     peer_set: PeerSet

@@ -7,7 +7,7 @@ import numpy as np
 
 from lookalike.arrays import Codes, Floats, Ints, Mask
 from lookalike.features.distance import Distance, Transform, learn
-from lookalike.features.groups import Layout, nothing_found
+from lookalike.features.groups import GroupOrder, nothing_found
 from lookalike.features.ranks import rank_in_place
 from lookalike.features.scalers import SCALERS, medians
 from lookalike.runtime.jit import kernel
@@ -54,7 +54,7 @@ def _ranges(pool: Ints, groups: Codes | None, asked: Ints) -> tuple[Ints, Ints |
     """The pool in order of group, and each asked entity's range of it."""
     if groups is None:
         return pool, None, None
-    layout = Layout.of(groups[pool], 0, len(pool))
+    layout = GroupOrder.of(groups[pool], 0, len(pool))
     whole = np.zeros(len(asked), np.int64), np.full(len(asked), len(pool))
     lo, hi = layout.ranges(*whole, groups[asked].astype(np.int64))
     return pool[layout.positions(np.arange(len(pool)))], lo, hi

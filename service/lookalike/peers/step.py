@@ -10,7 +10,7 @@ import polars as pl
 from lookalike.arrays import Floats
 from lookalike.frames import series
 from lookalike.peers.estimates import PeerSet
-from lookalike.peers.losses import Outcome, grand_mean
+from lookalike.peers.losses import HoldingPeriod, grand_mean
 from lookalike.peers.panel import CrossSections
 from lookalike.peers.periods import Walk
 from lookalike.peers.portfolios import Holdings, hold
@@ -64,7 +64,7 @@ def _run_date(plan: StudyPlan, period: int) -> DateResult:
     ks, holdings = request.ks, None
     peer_set = PeerSet.of(panel, period, walk.lookback, max(ks), plan.backend)
     real = Sample.of(panel.returns_of(period, period + 1, period + walk.horizon), least=1)
-    outcome = Outcome(peer_set, real, request.own_weight)
+    outcome = HoldingPeriod(peer_set, real, request.own_weight)
     if request.portfolios:
         later = panel.returns_of(period, period + 1, period + walk.step)
         entities = panel.entities[panel.span(period)]
@@ -78,7 +78,7 @@ def _run_date(plan: StudyPlan, period: int) -> DateResult:
     )
 
 
-def _rows(panel: CrossSections, period: int, outcome: Outcome, k: int) -> pl.DataFrame:
+def _rows(panel: CrossSections, period: int, outcome: HoldingPeriod, k: int) -> pl.DataFrame:
     """A row per entity that has a peer estimate."""
     peer_set, real = outcome.peer_set, outcome.real
     own, kept = peer_set.own, np.flatnonzero(peer_set.estimated(k))
@@ -102,7 +102,7 @@ def _rows(panel: CrossSections, period: int, outcome: Outcome, k: int) -> pl.Dat
     )
 
 
-def _coverage(outcome: Outcome, k: int, horizon: int) -> StudyCoverage:
+def _coverage(outcome: HoldingPeriod, k: int, horizon: int) -> StudyCoverage:
     peer_set, scored = outcome.peer_set, outcome.scored(k)
     return StudyCoverage(
         **vars(peer_set.coverage(k)),

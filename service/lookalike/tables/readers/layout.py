@@ -57,7 +57,7 @@ class Header:
     value_columns: frozenset[int]  # the columns of numbers or times
     missing_words: tuple[str, ...]
     notes: tuple[str, ...]
-    levels: wide.Layout
+    levels: wide.WideColumns
 
 
 def commonest_width(records: Iterable[Record]) -> tuple[int, int]:
@@ -159,7 +159,7 @@ def _join_header(
     run: list[int],
     value_columns: frozenset[int],
     wanted: Collection[str],
-) -> tuple[list[str], wide.Layout, int]:
+) -> tuple[list[str], wide.WideColumns, int]:
     """The names, their two levels if they have them, and the first record below them."""
     following = islice(filter(any, records[run[-1] + 1 :]), 1)
     last = [*(records[at] for at in run), *following]
@@ -200,7 +200,7 @@ def _is_units(record: Record) -> bool:
     return any(marks) and (all(marks) or (dashed and not _values(record)))
 
 
-def _two_level_names(upper: Record, lower: Record) -> tuple[list[str], wide.Layout] | None:
+def _two_level_names(upper: Record, lower: Record) -> tuple[list[str], wide.WideColumns] | None:
     """Of the columns after the first, as pandas writes fields over tickers, or the reverse."""
     spread = list(upper[1:])
     for at in range(1, len(spread)):

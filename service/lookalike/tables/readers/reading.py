@@ -134,7 +134,7 @@ def _to_timed(cells: Cells, options: ReadOptions, given: str, uses: Sequence[str
     return keys.checked(_table(typed, time, entity, cells), cells)
 
 
-def _with_layout(cells: Cells, options: ReadOptions, time: str) -> tuple[Cells, wide.Layout]:
+def _with_layout(cells: Cells, options: ReadOptions, time: str) -> tuple[Cells, wide.WideColumns]:
     """The columns that are to become rows. The only ticker of a file is dropped from its names."""
     names = cells.frame.columns
     if options.wide:
@@ -243,7 +243,9 @@ def _with_stored_keys(cells: Cells, like: Table) -> Cells:
     return replace(cells, frame=frame)
 
 
-def _appended_layout(cells: Cells, options: ReadOptions, like: Table) -> tuple[Cells, wide.Layout]:
+def _appended_layout(
+    cells: Cells, options: ReadOptions, like: Table
+) -> tuple[Cells, wide.WideColumns]:
     names = [name for name in cells.frame.columns if name not in like.key]
     layout = {n: pair for n, pair in wide.two_levels(cells.levels).items() if n in names}
     if not (like.time and like.entity):

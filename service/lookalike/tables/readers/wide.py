@@ -15,7 +15,7 @@ from lookalike.tables.readers.conventions import FIELD_NAMES, usual
 from lookalike.tables.table import Cells, Column, column_names
 
 ENTITY = "Ticker"
-Layout = Mapping[str, tuple[str, str]]  # a column's field and ticker
+WideColumns = Mapping[str, tuple[str, str]]  # a column's field and ticker
 _PAIR = re.compile(r"\('(.*)', '?(.*?)'?\)")  # how pandas writes a name of two levels
 _FORWARD = re.compile(r"(?i)next|fwd|forward|future|lead|ahead|target|label|t\+\d|^y$")
 _MAX_MOVE = 0.2  # of a typical bar's price
@@ -35,7 +35,7 @@ def with_levels(cells: Cells) -> Cells:
     return replace(cells, frame=cells.frame.rename(renamed), levels=levels)
 
 
-def two_levels(levels: Layout) -> Layout:
+def two_levels(levels: WideColumns) -> WideColumns:
     """Each column's field and ticker, if the names' two levels are that, and not, say, units."""
     names = [list({pair[at] for pair in levels.values()}) for at in (0, 1)]
     if len(levels) <= max(map(len, names)) and min(map(len, names)) != 1:
@@ -50,7 +50,7 @@ def _fields(names: Sequence[str]) -> list[str]:
     return [name for name in usual(names, FIELD_NAMES) if name not in _TICKERS]
 
 
-def one_level(names: Sequence[str], field: str) -> Layout:
+def one_level(names: Sequence[str], field: str) -> WideColumns:
     return {name: (field, name) for name in names}
 
 
@@ -92,7 +92,7 @@ def look_of(values: pl.Series) -> str | None:
 
 
 def stacked(
-    columns: Sequence[Column], layout: Layout, entity: str, cells: Cells
+    columns: Sequence[Column], layout: WideColumns, entity: str, cells: Cells
 ) -> tuple[list[Column], Cells]:
     """A row for each ticker at each time when it has a value, and cells that place those rows."""
     by_pair = {layout[c.info.name]: c for c in columns if c.info.name in layout}
