@@ -74,7 +74,7 @@ def live(directory, seed, pipe):
 
 def run(count=1000, seed=0):
     context, chance, cut = multiprocessing.get_context("forkserver"), random.Random(seed), Counter()
-    context.set_forkserver_preload([__name__, "benchmarks.pressure"])
+    context.set_forkserver_preload([__name__, "benchmarks.limits"])
     allowed, writes = [(1, 1, False)], 0
     with tempfile.TemporaryDirectory() as folder:
         for life in range(count + 1):

@@ -267,10 +267,10 @@ CASES = {
     case.__name__: case
     for case in (neighbors, quantiles, json_queries, covariance, lookbacks, backtest, work, crowd)
 } | {
-    "arrow": partial(upload, media_type=tables.ARROW, rows=14_000_000),
-    "parquet": partial(upload, media_type=tables.PARQUET, rows=14_000_000),
-    "csv": partial(upload, media_type=tables.CSV, rows=7_000_000),
-    "json": partial(upload, media_type=tables.JSON, rows=1_500_000),
+    "arrow": partial(upload, media_type=tables.ARROW, rows=16_000_000),
+    "parquet": partial(upload, media_type=tables.PARQUET, rows=16_000_000),
+    "csv": partial(upload, media_type=tables.CSV, rows=6_500_000),
+    "json": partial(upload, media_type=tables.JSON, rows=2_400_000),
 }
 
 
