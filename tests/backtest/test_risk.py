@@ -71,6 +71,11 @@ def test_the_users_own_forecast_is_a_benchmark():
     assert "<mine>" not in render(done.result, done.rows)
 
 
+def test_a_benchmark_without_error_wins():
+    done = run(fit(series().with_columns(oracle=pl.col("y")), **SERIES), benchmarks=["oracle"])
+    assert "lost to 'oracle'" in done.result.verdict.findings[1]
+
+
 @pytest.mark.parametrize(
     ("name", "target", "message"),
     [

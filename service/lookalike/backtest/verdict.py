@@ -116,7 +116,8 @@ def _against_the_mean(result: BacktestScores) -> str:
 
 
 def _against_the_rest(result: BacktestScores) -> Iterable[str]:
-    ties = _with(result, "tie")
+    erred = result.rmse or result.brier  # and so lost to a benchmark that never did
+    ties = [key for key in _with(result, "tie") if result.r2_os[key] is not None or not erred]
     parts = [
         text.format(_listed(keys, result))
         for text, keys in (
