@@ -80,7 +80,7 @@ class LatestStates:
     def withheld(self, fitted: Fitted, current: Table | None) -> list[str | None]:
         """Why each state gets no forecast, if it gets none. `current` is the dataset as it is."""
         times = fitted.history.times[self.positions]
-        if self.limit != NEVER and (why := self._staleness(fitted, current)):
+        if why := self.outdated(fitted, current):
             return [why] * len(times)
         return [
             None
@@ -90,14 +90,34 @@ class LatestStates:
             for time, live in zip(times.tolist(), self.live.tolist(), strict=True)
         ]
 
+    def outdated(self, fitted: Fitted, current: Table | None) -> str | None:
+        """Why a version that lacks rows up to `as_of` gives no forecast."""
+        return None if self.limit == NEVER else self._staleness(fitted, current)
+
     def noted(self, fitted: Fitted, current: Table | None) -> str | None:
         """Without `as_of`, a version answers from its own last bar, and says if it is behind."""
         return self._staleness(fitted, current) if self.limit == NEVER else self.note
 
     def _staleness(self, fitted: Fitted, current: Table | None) -> str | None:
-        times = fitted.history.times[self.positions]
-        since = int(times[self.live].min(initial=times.max()))
-        return None if current is None else _staleness(fitted, current, since, self.limit)
+        """Whether the dataset has bars, from these states to `limit`, that the version lacks."""
+        if current is None or current.time is None:
+            return None
+        if current is fitted.table and fitted.cutoff is None:
+            return None
+        own, times = fitted.history.times, current.frame[current.time].to_physical()
+        latest = own[self.positions]
+        since = int(latest[self.live].min(initial=latest.max()))
+        is_bar = times.is_between(since, self.limit)
+        states = fitted.spec.states
+        if states and (price := find(states.column, current.frame.columns)):
+            is_bar &= current.frame[price].is_not_null()
+        lacking = int(is_bar.sum()) - int(np.count_nonzero((own >= since) & (own <= self.limit)))
+        if lacking <= 0:
+            return None
+        return (
+            f"The dataset has {lacking:,} rows up to {day(times.filter(is_bar).to_numpy().max())} "
+            "that this version was not fitted on; refit the model, or ask as of an earlier time."
+        )
 
 
 def _reach(fitted: Fitted, name: str, lag: int | Span) -> int:
@@ -135,25 +155,6 @@ def _note(as_of: object, limit: int, seen: Ints) -> str | None:
             "that bar."
         )
     return None
-
-
-def _staleness(fitted: Fitted, current: Table, since: int, limit: int) -> str | None:
-    """Whether the dataset has bars from `since` to `limit` that the version lacks."""
-    if current.time is None or (current is fitted.table and fitted.cutoff is None):
-        return None
-    times = current.frame[current.time].to_physical()
-    is_bar = times.is_between(since, limit)
-    states = fitted.spec.states
-    if states and (price := find(states.column, current.frame.columns)):
-        is_bar &= current.frame[price].is_not_null()
-    own = fitted.history.times
-    lacking = int(is_bar.sum()) - int(np.count_nonzero((own >= since) & (own <= limit)))
-    if lacking <= 0:
-        return None
-    return (
-        f"The dataset has {lacking:,} rows up to {day(times.filter(is_bar).to_numpy().max())} that "
-        "this version was not fitted on; refit the model, or ask as of an earlier time."
-    )
 
 
 @kernel

@@ -1,6 +1,6 @@
 """The one stored state that a request for analogues means."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -50,8 +50,7 @@ class Picked:
         edge: Edge | None = "first" if later is not None else "last" if is_past else None
         [position], [flaw] = state.positions.tolist(), state.spoiled(fitted)
         # An entity that is no longer live is shown as of its last row.
-        [stale] = replace(state, live=np.ones(1, np.bool_)).withheld(fitted, current)
-        note = state.noted(fitted, current)
+        stale, note = state.outdated(fitted, current), state.noted(fitted, current)
         return cls(position, series, max(limit, state.limit), edge, note, flaw, stale)
 
 

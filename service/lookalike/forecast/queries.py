@@ -58,12 +58,6 @@ def sent(fitted: Fitted, queries: Queries, as_of: AsOf | None) -> QueryBatch:
     return QueryBatch(values, times, groups, raw.units() if raw else None, paths)
 
 
-def latest(fitted: Fitted, as_of: AsOf | None, entities: Sequence[str] | None = None) -> Ints:
-    """The positions of the live entities' latest states up to `as_of`, or of the named ones'."""
-    states = latest_states(fitted, as_of, entities)
-    return states.positions[states.live] if entities is None else states.positions
-
-
 def latest_states(
     fitted: Fitted, as_of: AsOf | None, entities: Sequence[str] | None
 ) -> LatestStates:
