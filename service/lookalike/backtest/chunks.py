@@ -21,7 +21,7 @@ def chunks(models: GridModels, positions: Ints) -> list[Ints]:
     """Consecutive runs of `positions`, of about equal cost."""
     main = models.main
     searched = [main, *(one.fitted for one in models.searches if one.positions is not None)]
-    features = sum(map(_width, searched))
+    features = sum(one.width for one in searched)
     relearned = sum(map(_relearned, searched))
     lengths, new_folds = _sizes(main, positions)
     most_scanned, most_kept = _limits(main, int(lengths.sum()), features)
@@ -48,16 +48,11 @@ def _limits(fitted: Fitted, work: int, features: int) -> tuple[int, int]:
     return _SCANNED_PER_THREAD * count, min(_MAX_KEPT, _KEPT_PER_THREAD * count)
 
 
-def _width(fitted: Fitted) -> int:
-    paths = fitted.history.paths
-    return len(fitted.summary.features) + (0 if paths is None else paths.width)
-
-
 def _relearned(fitted: Fitted) -> float:
     """The values that each row of a new fold costs."""
     if nested_folds.suits(fitted):
-        return _width(fitted) * nested_folds.REST
-    return _width(fitted) * (fitted.shared is None or fitted.distance.scaler.reads_rows)
+        return fitted.width * nested_folds.REST
+    return fitted.width * fitted.relearns
 
 
 def _kept(models: GridModels, searches: int) -> int:
@@ -66,6 +61,6 @@ def _kept(models: GridModels, searches: int) -> int:
         _WIDEST_SPACING if main.spec.episodes else min(1 + main.spec.spacing, _WIDEST_SPACING)
     )
     width = max(main.summary.k, models.largest_k) * widening
-    others = _width(main) + (0 if classes is None else len(classes))
+    others = main.width + (0 if classes is None else len(classes))
     others += len(main.history.outcomes) * (len(main.spec.quantiles) + 12)
     return width * searches + len(models.searches) * len(models.settings) + others

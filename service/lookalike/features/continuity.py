@@ -11,18 +11,18 @@ from numpy.typing import NDArray
 
 from lookalike.arrays import Ints
 from lookalike.runtime.jit import inlined, kernel
-from lookalike.specs.times import DAY
+from lookalike.specs.times import DAY, WEEK
 
 HOLE, CHANGE = 1, 2
 LONGEST_CLOSURE = 15 * DAY  # Wall Street shut for 12 days in 1933; Shanghai does for 11 most years
 
 _HOUR = DAY // 24
-_WEEK, _MONTH = 7 * DAY, 730 * _HOUR
+_MONTH = 730 * _HOUR
 _SHORTEST_DAY, _SHORTEST_NIGHT = 20 * _HOUR, 8 * _HOUR
 # (length, shortest gap, longest gap): weekends and holidays move a bar's stamp by a few days.
 _CALENDAR = (
     (DAY, _SHORTEST_DAY, 108 * _HOUR),
-    (_WEEK, 132 * _HOUR, 204 * _HOUR),
+    (WEEK, 132 * _HOUR, 204 * _HOUR),
     (_MONTH, 25 * DAY, 36 * DAY),
     (3 * _MONTH, 85 * DAY, 97 * DAY),
     (6 * _MONTH, 175 * DAY, 190 * DAY),
@@ -133,7 +133,7 @@ def _scan(
                 limit = _LONGEST_WEEKEND
         if gap > limit:
             breaks[i] = HOLE
-        elif score and length >= _WEEK and 4 * gap < length:
+        elif score and length >= WEEK and 4 * gap < length:
             breaks[i] = CHANGE
         longest = max(longest - longest // 8, min(gap, limit))
 

@@ -12,11 +12,17 @@ from lookalike.arrays import NEVER, Ints, Mask
 from lookalike.frames import series
 from lookalike.frames.zones import to_wall
 from lookalike.specs.datasets import ColumnInfo
-from lookalike.specs.times import DAY, from_micros, to_as_of, to_micros, to_moment, with_offset
+from lookalike.specs.times import (
+    DAY,
+    MONDAY,
+    WEEK,
+    from_micros,
+    to_as_of,
+    to_micros,
+    to_moment,
+    with_offset,
+)
 from lookalike.tables import Table
-
-WEEK = 7 * DAY
-_A_MONDAY = 4 * DAY
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +69,7 @@ class Clock:
             return asked.instants
         days = np.where(walls % DAY == 0, walls, walls // DAY * DAY - DAY)
         if self._mondays > 1:
-            weeks = np.where(is_monday(walls), walls, walls - (walls - _A_MONDAY) % WEEK - WEEK)
+            weeks = np.where(is_monday(walls), walls, walls - (walls - MONDAY) % WEEK - WEEK)
             days = np.where((latest > 1) & (latest <= self._mondays), weeks, days)
         if self._firsts > 1:
             lengths = self._months[np.minimum(latest, self._firsts) - 1]
@@ -138,7 +144,7 @@ def is_first(times: Ints) -> Mask:
 
 
 def is_monday(times: Ints) -> Mask:
-    return np.asarray((times - _A_MONDAY) % WEEK == 0)
+    return np.asarray((times - MONDAY) % WEEK == 0)
 
 
 def _month(times: Ints) -> Ints:

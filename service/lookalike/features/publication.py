@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from lookalike.arrays import NEVER, Codes, Ints, Mask
-from lookalike.features.dates import WEEK, is_first, is_monday, leading, months_named
+from lookalike.features.dates import is_first, is_monday, leading, months_named
 from lookalike.frames.zones import NAIVE, to_utc
-from lookalike.specs.times import DAY, Span
+from lookalike.specs.times import DAY, WEEK, Span
 from lookalike.tables import Table
 from lookalike.tables.spans import shift
 

@@ -86,6 +86,17 @@ class Fitted:
         table = int(self.table.frame.estimated_size())
         return table + self.history.nbytes + self.blocks.summaries.nbytes + packed
 
+    @property
+    def width(self) -> int:
+        """About how many values a search reads of each row: its features, and its paths' points."""
+        paths = self.history.paths
+        return len(self.summary.features) + (0 if paths is None else paths.width)
+
+    @property
+    def relearns(self) -> bool:
+        """Whether a fold needs a pass over its rows, or only their moments."""
+        return self.shared is None or self.distance.scaler.reads_rows
+
     def with_spec(self, spec: ModelSpec) -> tuple["Fitted", Ints]:
         """Another fit of the same rows, and its position for each of this one's."""
         other = fit(self.table, spec, self.backend, self.cache, self.cutoff, self.joined)

@@ -8,10 +8,8 @@ import numpy as np
 from lookalike.arrays import NEVER, Ints
 from lookalike.runtime.jit import kernel
 from lookalike.specs.models import ModelSpec
-from lookalike.specs.times import DAY, Span, to_micros
+from lookalike.specs.times import MONDAY, WEEK, Span, to_micros
 from lookalike.tables.spans import shift
-
-_MONDAY = 4 * DAY  # 1970 began on a Thursday
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +108,7 @@ def _period_starts(periods: Ints, span: Span) -> Ints:
 
 
 def _origin(span: Span) -> int:
-    return _MONDAY if span.microseconds % (7 * DAY) == 0 else 0
+    return MONDAY if span.microseconds % WEEK == 0 else 0
 
 
 @kernel

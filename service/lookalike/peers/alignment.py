@@ -7,10 +7,10 @@ import numpy as np
 
 from lookalike.arrays import Ints, Mask
 from lookalike.features.timeline import Timeline
-from lookalike.specs.times import DAY, Span
+from lookalike.specs.times import DAY, MONDAY, WEEK, Span
 
 _FIRST_ROWS = 200  # tell whether entities share their times, long before any estimate
-_SUNDAY = 3 * DAY  # 1970 began on a Thursday
+_SUNDAY = MONDAY - DAY
 _MONTH = 30.44 * DAY
 
 
@@ -65,7 +65,7 @@ def _own_length(timeline: Timeline, shared: Mask) -> float | None:
 def _calendar(clock: Ints, length: float) -> Ints:
     """The ends of the days, weeks, months, quarters or years that hold these times."""
     if length < 20 * DAY:
-        step = DAY if length < 4 * DAY else 7 * DAY
+        step = DAY if length < 4 * DAY else WEEK
         days = np.unique(-((_SUNDAY - clock // DAY * DAY) // step)) * step + _SUNDAY
     else:
         months = min((1, 3, 6, 12), key=lambda count: abs(np.log(count * _MONTH / length)))

@@ -95,10 +95,10 @@ class Cost:
         return np.asarray(work)
 
     def _scan(self, rows: Any, device: str) -> Any:
-        return rows * (self._features / _SCANNED_VALUES[device])
+        return rows * (self._fitted.width / _SCANNED_VALUES[device])
 
     def _relearning(self, rows: Any) -> Any:
-        return rows * (self._features * self._relearns / _RELEARNED_VALUES)
+        return rows * (self._fitted.width * self._fitted.relearns / _RELEARNED_VALUES)
 
     def _query_bytes(self) -> int:
         columns = _COLUMNS + 2 * len(self._fitted.spec.quantiles)
@@ -108,16 +108,13 @@ class Cost:
         described = self._outcomes * (
             self._k * neighbor if self.listed else columns * _BYTES_PER_COLUMN
         )
-        return described + self._width * _BYTES_PER_NEIGHBOR + self._features * _BYTES_PER_FEATURE
+        return (
+            described + self._width * _BYTES_PER_NEIGHBOR + self._fitted.width * _BYTES_PER_FEATURE
+        )
 
     @property
     def _fitted(self) -> Fitted:
         return self.queries.fitted
-
-    @property
-    def _features(self) -> int:
-        history = self._fitted.history
-        return int(history.values.shape[1]) + (history.paths.width if history.paths else 0)
 
     @property
     def _outcomes(self) -> int:
@@ -138,8 +135,3 @@ class Cost:
         fitted = self._fitted
         anew = fitted.summary.method == "calibrated" and self.queries.k != fitted.k
         return min(_TRACK_RECORD, fitted.history.count) * self._width * anew
-
-    @property
-    def _relearns(self) -> bool:
-        """Whether a fold needs a pass over its rows, or only their moments."""
-        return self._fitted.shared is None or self._fitted.distance.scaler.reads_rows

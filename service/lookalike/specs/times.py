@@ -13,10 +13,12 @@ from lookalike.errors import InvalidInputError
 
 ISO_TIME = "%Y-%m-%dT%H:%M:%S%.fZ"  # how replies and messages write a time
 DAY = 86_400_000_000
+WEEK = 7 * DAY
+MONDAY = 4 * DAY  # the first one; 1970 began on a Thursday
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MONTHS = {"y": 12, "mo": 1}
 _MICROSECONDS = {
-    "w": 7 * DAY,
+    "w": WEEK,
     "d": DAY,
     "h": 3_600_000_000,
     "m": 60_000_000,
