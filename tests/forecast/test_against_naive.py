@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lookalike import forecast
-from lookalike.specs.models import Forecast, Neighborhood
+from lookalike.specs.predictions import Forecast, Neighborhood
 from tests import naive
 from tests.forecast.cases import (
     FEATURES,

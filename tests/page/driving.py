@@ -4,6 +4,10 @@ from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
+from lookalike.peers.demo import SPEC, synthetic_panel
+
+PEERS = {"peers": "panel", "feature": SPEC["features"], "returns": "return"}
+PEERS |= {"returns_timing": "trailing"}
 _FILES = """(files) => {
     const carried = new DataTransfer();
     for (const [name, text] of Object.entries(files)) {
@@ -63,3 +67,12 @@ def cells(page, title, column=1):
 def traces(page, place):
     data = page.locator(".chart").nth(place).evaluate("chart => chart.data")
     return {trace["name"]: trace for trace in data}
+
+
+def add_panel(live, name="panel", seed=0, **options):
+    panel = synthetic_panel(25, 100, seed=seed)
+    live.client.upload(name, panel, time="time", entity="entity", **options)
+
+
+def link(page, name):
+    return page.get_by_role("link", name=name, exact=True)

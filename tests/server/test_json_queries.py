@@ -8,7 +8,7 @@ import pytest
 
 from lookalike.errors import InvalidInputError
 from lookalike.server import json_queries
-from lookalike.specs.models import PredictRequest
+from lookalike.specs.predictions import PredictRequest
 from lookalike.specs.validation import parse
 
 

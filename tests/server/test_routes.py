@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from lookalike import tables
-from lookalike.specs.models import NeighborsReply, PredictReply
+from lookalike.specs.predictions import NeighborsReply, PredictReply
 from tests.bars import STATES, bars
 
 CSV = "x,y\n0,2\n2,4\n10,100\n"

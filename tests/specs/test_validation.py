@@ -4,8 +4,9 @@ import pytest
 
 from lookalike.errors import InvalidInputError
 from lookalike.specs.backtests import BacktestRequest
-from lookalike.specs.models import PredictRequest, RefitRequest
+from lookalike.specs.models import RefitRequest
 from lookalike.specs.peers import PeersRequest, PeerStudyRequest
+from lookalike.specs.predictions import PredictRequest
 from lookalike.specs.validation import parse
 
 STUDY = {"features": ["a"], "returns": "r", "returns_timing": "trailing"}

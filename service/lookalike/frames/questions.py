@@ -15,7 +15,7 @@ from lookalike import frames
 from lookalike.errors import InvalidInputError
 from lookalike.frames.zones import as_written
 from lookalike.specs.datasets import ColumnInfo
-from lookalike.specs.models import PredictRequest
+from lookalike.specs.predictions import PredictRequest
 from lookalike.specs.times import to_moment
 from lookalike.specs.validation import parse
 

@@ -67,8 +67,8 @@ class InProcess(ABC, Generic[S]):
         table = [TextTable(["Setting", "What it did"], list(settings.items()), 2)] * bool(settings)
         return notebook.to_html(notebook.call(self._KIND, self.spec), facts, *table)
 
-    def _settings(self, **fitted: Any) -> saved.Manifest:
-        return saved.Manifest(
+    def _settings(self, **fitted: Any) -> saved.SavedSettings:
+        return saved.SavedSettings(
             kind=self._KIND,
             spec=self.spec.model_dump(mode="json"),
             named=sorted(self.spec.model_fields_set),
@@ -92,7 +92,9 @@ class InProcess(ABC, Generic[S]):
     def _snapshot(self) -> saved.Snapshot: ...
 
     @abstractmethod
-    def _restore(self, kept: saved.Manifest, current: saved.Rows, fitted: saved.Rows) -> None: ...
+    def _restore(
+        self, kept: saved.SavedSettings, current: saved.Rows, fitted: saved.Rows
+    ) -> None: ...
 
     @abstractmethod
     def _described(self) -> tuple[list[str], dict[str, str]]:

@@ -288,7 +288,7 @@ class Model(InProcess[ModelSpec]):
         )
         return saved.Snapshot(kept, state.rows, saved.Rows(fitted.table, fitted.joined))
 
-    def _restore(self, kept: saved.Manifest, current: saved.Rows, fitted: saved.Rows) -> None:
+    def _restore(self, kept: saved.SavedSettings, current: saved.Rows, fitted: saved.Rows) -> None:
         fit = self._fit(fitted, self.spec, kept.cutoff)
         if changed := {k: v for k, v in kept.defaults.items() if getattr(fit.summary, k) != v}:
             self.spec = self.spec.model_copy(update=changed)

@@ -180,7 +180,7 @@ class Peers(InProcess[PeerModelSpec]):
             return saved.Snapshot(self._settings())
         return saved.Snapshot(self._settings(fitted_output=state.output), state.rows)
 
-    def _restore(self, kept: saved.Manifest, current: saved.Rows, fitted: saved.Rows) -> None:
+    def _restore(self, kept: saved.SavedSettings, current: saved.Rows, fitted: saved.Rows) -> None:
         self._current = _State(current, self.spec, kept.fitted_output or "polars")
 
     def _described(self) -> tuple[list[str], dict[str, str]]:

@@ -30,7 +30,7 @@ _MANIFEST = "model.json"
 Kind = Literal["Model", "Peers"]
 
 
-class Manifest(BaseModel):
+class SavedSettings(BaseModel):
     """All but the rows."""
 
     kind: Kind
@@ -53,7 +53,7 @@ class Rows:
 class Snapshot:
     """What `save` writes and `pickle` carries."""
 
-    settings: Manifest
+    settings: SavedSettings
     current: Rows | None = None
     fitted: Rows | None = None  # as they were at the last fit
 
@@ -72,7 +72,7 @@ class _Places(BaseModel):
 
 class _Manifest(BaseModel):
     format: int
-    settings: Manifest
+    settings: SavedSettings
     tables: list[_TableInfo]  # each is in a file named for its place here
     current: _Places | None
     fitted: _Places | None

@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 
 from lookalike.frames.questions import Question
 from lookalike.runtime import cancellation, memory
-from lookalike.specs.models import MAX_FEATURES, PredictRequest
+from lookalike.specs.models import MAX_FEATURES
+from lookalike.specs.predictions import PredictRequest
 from lookalike.specs.validation import parse
 
 _BLOCK = 2**18  # characters

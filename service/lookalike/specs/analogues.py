@@ -5,7 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from lookalike.specs.models import MAX_NEIGHBORS, Forecast, Label, Neighbor
+from lookalike.specs.models import MAX_NEIGHBORS, Label
+from lookalike.specs.predictions import Forecast, Neighbor
 from lookalike.specs.times import AsOfTime
 
 Edge = Literal["first", "last"]

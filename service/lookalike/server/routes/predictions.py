@@ -19,7 +19,7 @@ from lookalike.server.costs import Cost
 from lookalike.server.routing import READ_ONLY, new_router
 from lookalike.server.service import Service, service_of
 from lookalike.specs.datasets import ReadOptions
-from lookalike.specs.models import NeighborsReply, PredictReply, PredictRequest
+from lookalike.specs.predictions import NeighborsReply, PredictReply, PredictRequest
 from lookalike.specs.replies import DEVICE_HEADER, VERSION_HEADER, ModelInfo
 from lookalike.specs.requests import QueryOptions
 from lookalike.specs.validation import parse
